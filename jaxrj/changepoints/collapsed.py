@@ -1,0 +1,74 @@
+"""The default sampler: heights integrated out, sweeps of informed moves, then the shared parameters."""
+
+import dataclasses
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrj.changepoints import exchanges
+from jaxrj.changepoints.exchanges import Exchange, Tuning
+from jaxrj.changepoints.sweep import sweep
+from jaxrj.changepoints.target import Observing, State, Target
+from jaxrj.jump import padded, walk
+from jaxrj.jump.accept import Proposal, transition
+from jaxrj.jump.elementary import log
+from jaxrj.jump.stream import Stream
+from jaxrj.run.protocol import StepInfo
+
+
+def relocate(stream: Stream, state: State, target: Target, tuning: Tuning, heat: Any) -> Proposal:
+    """Take any change and put it anywhere. When the prior pins k, this is the only way past a neighbour."""
+    slot = stream.below(jnp.maximum(state.k, 1))
+    rest = padded.remove(state.ends, slot, target.n)
+    old, new = state.ends[slot], tuning.presence.draw(stream, jnp.int32(1), target.n - 1)
+    place = jnp.sum(rest < new, dtype=jnp.int32)
+
+    def gain(change: Array, slot: Array) -> Array:
+        left, right = jnp.where(slot > 0, padded.take(rest, slot - 1), 0), rest[slot]
+        split = target.score(left, change, heat) + target.score(change, right, heat)
+        return split - target.score(left, right, heat) - log(tuning.presence.held(change))
+
+    log_ratio = jnp.where(state.k > 0, gain(new, place) - gain(old, slot), -jnp.inf)
+    return Proposal(state._replace(ends=padded.insert(rest, place, new)), log_ratio)
+
+
+@dataclasses.dataclass(frozen=True)
+class Collapsed(Observing):
+    """A step repeats the `frequent` sweeps, then makes each of the `rare` ones."""
+
+    relocates: bool = False
+    frequent: tuple[type[Exchange], ...] = (exchanges.Birth, exchanges.Shift)
+    repeats: int = 2
+    rare: tuple[type[Exchange], ...] = (exchanges.Pair, exchanges.Split)
+
+    def loglikelihood(self, state: State, data: Target) -> Array:
+        return data.log_evidence(state, state.free[None])[0]
+
+    def step(
+        self, key: Array, state: State, data: Target, tuning: Tuning, inverse_temperature: Array
+    ) -> tuple[State, StepInfo]:
+        stream, target = Stream.from_key(key), data.at(state.free)
+
+        def sweeps(moves: tuple[type[Exchange], ...], stream: Stream, state: State) -> tuple[State, StepInfo]:
+            info = StepInfo.empty()
+            for move in moves:
+                state, more = sweep(move, stream, state, target, tuning, inverse_temperature)
+                info = info.plus(more)
+            return state, info
+
+        repeated = stream.fork()
+        state, infos = lax.scan(
+            lambda state, turn: sweeps(self.frequent, repeated.at(turn), state), state, jnp.arange(self.repeats)
+        )
+        state, info = sweeps(self.rare, stream, state)
+        info = info.plus(infos.summed())
+        if self.relocates:
+            proposal = relocate(stream, state, target, tuning, inverse_temperature)
+            state, jump = transition(stream.uniform(), state, proposal)
+            info = info.plus(StepInfo.of("relocate", jump))
+        if state.free.size:
+            density = data.parameter_density(state, inverse_temperature)
+            free, jump = walk.update(stream, state.free, density, tuning.shape)
+            state, info = state._replace(free=free), info.plus(StepInfo.of("parameters", jump))
+        return state, info

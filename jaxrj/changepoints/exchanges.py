@@ -1,0 +1,127 @@
+"""The collapsed moves. Each exchanges a few changes for more, or back, between two that stay.
+
+With the heights integrated out the state is discrete, so no move has a Jacobian. A move says how each side
+is proposed from the other; `sweep` does the rest.
+"""
+
+import abc
+from typing import ClassVar, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrj.changepoints.tickets import Tickets
+from jaxrj.jump.stream import Stream
+from jaxrj.jump.walk import Shape
+
+Changes = tuple[Array, ...]
+
+
+class Tuning(NamedTuple):
+    birth: Tickets  # where one more change would be accepted
+    presence: Tickets  # where changes are
+    doubt: Tickets  # where changes come and go
+    shape: Shape
+
+
+class Exchange(abc.ABC):
+    """One proposal in the window of positions from `low` to `high`, which both directions share. Whatever
+    `__init__` draws is an auxiliary variable, common to both directions."""
+
+    name: ClassVar[str]
+    sizes: ClassVar[tuple[int, int]]  # how many changes the smaller and the larger side have
+
+    def __init__(self, stream: Stream, tuning: Tuning, low: Array, high: Array) -> None:
+        self.stream, self.tuning, self.low, self.high = stream, tuning, low, high
+
+    @abc.abstractmethod
+    def draw_more(self, few: Changes) -> Changes: ...
+
+    def draw_few(self, more: Changes) -> Changes:
+        return ()
+
+    @abc.abstractmethod
+    def odds(self, few: Changes, more: Changes) -> Array:
+        """q(few | more) / q(more | few). It is infinite or NaN when `more` can't be proposed."""
+
+
+class Birth(Exchange):
+    """Birth and death of one change."""
+
+    name, sizes = "birth/death", (0, 1)
+
+    def draw_more(self, few: Changes) -> Changes:
+        return (self.tuning.birth.draw(self.stream, self.low, self.high),)
+
+    def odds(self, few: Changes, more: Changes) -> Array:
+        return 1 / self.tuning.birth.probability(more[0], self.low, self.high)
+
+
+class Shift(Exchange):
+    """A new place for one change. The window is cut in three and the change stays in its part, so that
+    proposals aren't wasted on the places that its neighbours favour."""
+
+    name, sizes = "shift", (1, 1)
+
+    def __init__(self, stream: Stream, tuning: Tuning, low: Array, high: Array) -> None:
+        super().__init__(stream, tuning, low, high)
+        self.margin = (jnp.maximum(stream.uniform() - 0.2, 0.0) * 0.4 * (high - low)).astype(jnp.int32)
+
+    def _part(self, change: Array) -> tuple[Array, Array]:
+        inner_low, inner_high = self.low + self.margin, self.high - self.margin
+        left, right = change < inner_low, change > inner_high
+        low = jnp.where(left, self.low, jnp.where(right, inner_high + 1, inner_low))
+        return low, jnp.where(right, self.high, jnp.where(left, inner_low - 1, inner_high))
+
+    def draw_more(self, few: Changes) -> Changes:
+        return (self.tuning.presence.draw(self.stream, *self._part(few[0])),)
+
+    def odds(self, few: Changes, more: Changes) -> Array:
+        return self.tuning.presence.held(few[0]) / self.tuning.presence.held(more[0])
+
+
+class _Reaching(Exchange):
+    """A move on two changes at most `reach` from an anchor: 1, 8, 64 or any distance."""
+
+    def __init__(self, stream: Stream, tuning: Tuning, low: Array, high: Array) -> None:
+        super().__init__(stream, tuning, low, high)
+        rung = stream.below(4)
+        self.reach = jnp.where(rung == 3, 2**30, 1 << (3 * rung))
+
+
+class Pair(_Reaching):
+    """Both ends of a short segment at once, where either alone would be refused."""
+
+    name, sizes = "pair", (0, 2)
+
+    def _after(self, first: Array) -> tuple[Array, Array]:
+        return first + 1, jnp.minimum(first + self.reach, self.high)
+
+    def draw_more(self, few: Changes) -> Changes:
+        first = self.tuning.doubt.draw(self.stream, self.low, self.high - 1)
+        return first, self.tuning.doubt.draw(self.stream, *self._after(first))
+
+    def odds(self, few: Changes, more: Changes) -> Array:
+        chance = self.tuning.doubt.probability
+        return 1 / (chance(more[0], self.low, self.high - 1) * chance(more[1], *self._after(more[0])))
+
+
+class Split(_Reaching):
+    """One change becomes two on either side of it, as when a step is really a staircase."""
+
+    name, sizes = "split/merge", (1, 2)
+
+    def _sides(self, change: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+        low, high = jnp.maximum(change - self.reach, self.low), jnp.minimum(change + self.reach, self.high)
+        return (low, change), (change, high)
+
+    def draw_more(self, few: Changes) -> Changes:
+        return tuple(self.tuning.doubt.draw(self.stream, *side) for side in self._sides(few[0]))
+
+    def draw_few(self, more: Changes) -> Changes:
+        return (self.tuning.presence.draw(self.stream, more[0], more[1]),)
+
+    def odds(self, few: Changes, more: Changes) -> Array:
+        left, right = self._sides(few[0])
+        forward = self.tuning.doubt.probability(more[0], *left) * self.tuning.doubt.probability(more[1], *right)
+        return self.tuning.presence.probability(few[0], more[0], more[1]) / forward

@@ -1,0 +1,181 @@
+"""A changepoint model bound to a series: starts, tuning and growth for the driver."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxrj.changepoints import evaluate, starts
+from jaxrj.changepoints.collapsed import Collapsed
+from jaxrj.changepoints.exchanges import Tuning
+from jaxrj.changepoints.families.base import Series
+from jaxrj.changepoints.fit import ChangepointFit
+from jaxrj.changepoints.green import Green
+from jaxrj.changepoints.target import State, Target
+from jaxrj.changepoints.tickets import Tickets
+from jaxrj.jump.padded import widen
+from jaxrj.jump.walk import Shape
+from jaxrj.run.diagnostics import Diagnostics
+from jaxrj.run.inputs import bucket
+from jaxrj.run.protocol import Ensemble, Plan
+from jaxrj.run.record import Arrays, Record
+
+if TYPE_CHECKING:
+    from jaxrj.changepoints.model import Changepoints
+
+_SMALLEST_SIZE = 2**14  # every shorter series shares one compiled program
+_REFERENCES = 4  # segmentations that the birth proposal is averaged over
+
+
+class ChangepointProblem:
+    def __init__(self, model: "Changepoints", series: Series, observed: Arrays) -> None:
+        """`model` has its defaults settled."""
+        self.model, self.series, self.observed = model, series, observed
+        self.family = model.family
+        self.n = len(series.y)
+        self.size = bucket(self.n, _SMALLEST_SIZE)
+        self.fewest, self.most = model.count_range(self.n)
+        self.explicit = model.moves == "green"
+        spread = float(model.spacing == "spread")
+        tables = self.family.tables(series, self.size)
+        bare = Target(self.family, tables, np.int32(self.n), np.int32(model.min_length), spread, None)
+        self.target: Target = jax.device_put(jax.tree.map(np.asarray, bare))
+        self.plan = Plan(padding={"locations": -1, "heights": np.nan}, events="locations")
+        if self.explicit:
+            self.plan = dataclasses.replace(self.plan, warmup=(64, 128), first_check=256)
+
+    def slots_for(self, k: int) -> int:
+        """Array lengths come in few sizes, so that few programs are compiled."""
+        slots = 16 if self.explicit else 64
+        while slots <= min(k + k // 4 + 8, self.most):
+            slots *= 4
+        return slots
+
+    def with_slots(self, slots: int) -> Target:
+        return self.target._replace(log_weight=self.model.log_weight(self.n, slots + 2))
+
+    def state(self, changes: NDArray[Any], free: NDArray[Any], slots: int) -> State:
+        return State(widen(changes.astype(np.int32), slots, self.n), np.int32(len(changes)), free)
+
+    def first_position(self) -> NDArray[Any]:
+        """The family's guess at the shared parameters, kept inside their priors."""
+        guess, position = self.family.guess(self.series), []
+        for name, prior in self.family.learnt().items():
+            low, median, high = prior.quantile(np.array([1e-4, 0.5, 1 - 1e-4]))
+            position.append(prior.unconstrain(np.clip(guess.get(name, median), low, high)))
+        return np.array(position, float)
+
+    def approximate(self, rng: np.random.Generator) -> tuple[list[NDArray[Any]], int, Shape]:
+        """Nested segmentations from fine to coarse, the index of the best, and the parameters given it."""
+        free = self.first_position()
+        for _ in range(3):
+            levels, totals = zip(*starts.merge_upwards(self.target, free, self.most), strict=True)
+            counts = np.array([len(changes) for changes in levels])
+            merit = np.array(totals) + self.model.log_weight_at(self.n, counts)
+            best = int(merit.argmax() if np.isfinite(merit).any() else (counts <= self.most).argmax())
+            state = self.state(levels[best], free, self.slots_for(counts[best]))
+            mode, spread = evaluate.locate(self.target, state)
+            moved, free = np.abs(mode - free) > np.maximum(3 * spread, 0.3), mode
+            if not moved.any():
+                break
+        return list(levels), best, Shape.of(free, np.diag(spread**2))
+
+    def start(self, rng: np.random.Generator, superchains: int) -> Ensemble:
+        levels, best, shape = self.approximate(rng)
+        k = len(levels[best])
+        near = [changes for changes in levels[max(best - 2, 0) : best + 2] if len(changes) <= 2 * k + 8]
+        reach = 3 + np.sqrt(k)
+        offsets = np.roll(np.linspace(-reach, reach, superchains + 1)[1:], superchains // 2)
+        segmentations = []
+        for index, offset in enumerate(offsets):
+            changes = near[index % len(near)]
+            count = int(np.clip(round(len(changes) + offset), self.fewest, self.most))
+            segmentations.append(starts.resize(rng, changes, count, self.n, self.model.min_length))
+        slots = self.slots_for(max(map(len, segmentations)))
+        positions = shape.centre + 1.5 * rng.standard_normal((superchains, len(shape.centre))) @ shape.root.T
+        each = [self.state(changes, free, slots) for changes, free in zip(segmentations, positions, strict=True)]
+        states = jax.tree.map(lambda *fields: np.stack(fields), *each)
+        if self.explicit:
+            heights = self.segment_draws(rng, states.ends, states.free)["heights"] - self.family.origin
+            states = states._replace(heights=np.maximum(np.nan_to_num(heights, nan=1.0), 1e-300))
+            return Ensemble(Green(self.size), self.with_slots(slots), Tuning(None, None, None, shape), states)
+        # Before any draws, the places that resisted merging are the best guide to where changes are.
+        presence = np.zeros(self.n)
+        for age, changes in enumerate(reversed(levels[: best + 1])):
+            presence[changes] += min(1.0, (k + 1) / (len(changes) + 1)) / (age + 1)
+        tuning = self._tune(shape, presence / max(presence.max(), 1.0), [levels[best]], first=True)
+        sampler = Collapsed(self.size, relocates=self.model.k_max is not None or self.fewest > 0)
+        return Ensemble(sampler, self.with_slots(slots), tuning, states)
+
+    def _tune(self, shape: Shape, presence: NDArray[Any], references: list[Any], first: bool = False) -> Tuning:
+        birth = np.zeros(self.n)
+        for changes in references:
+            weights = self.model.log_weight_at(self.n, len(changes) + np.arange(2))
+            odds = weights[1] - weights[0] if np.isfinite(weights).all() else -np.log(self.n)
+            birth += np.exp(np.minimum(starts.birth_gains(self.target, shape.centre, changes) + odds, 0.0))
+            birth[changes] *= 0.5
+        birth /= len(references)
+        if first:
+            presence = presence + birth
+        doubt = np.minimum(presence, 0.1)
+        return Tuning(*(Tickets.of(weights, self.size) for weights in (birth, presence, doubt)), shape)
+
+    def adapt(self, ensemble: Ensemble, record: Record) -> Ensemble:
+        recent = record.snapshots()["free"][:, len(record.kept) // 2 :]
+        shape = ensemble.tuning.shape
+        shape = jax.tree.map(np.asarray, shape).refit(recent.reshape(recent.shape[0] * recent.shape[1], -1))
+        if self.explicit:
+            return dataclasses.replace(ensemble, tuning=ensemble.tuning._replace(shape=shape))
+        states = ensemble.states
+        chosen = np.unique(np.linspace(0, len(states.k) - 1, _REFERENCES).astype(int))
+        references = [states.ends[chain, : states.k[chain]] for chain in chosen]
+        return dataclasses.replace(ensemble, tuning=self._tune(shape, record.event_probability()[: self.n], references))
+
+    def grow(self, ensemble: Ensemble) -> Ensemble:
+        states = ensemble.states
+        slots = 4 * states.ends.shape[1]
+        heights = widen(states.heights, slots, 1.0) if self.explicit else None
+        states = states._replace(ends=widen(states.ends, slots, self.n), heights=heights)
+        return dataclasses.replace(ensemble, data=self.with_slots(slots), states=states)
+
+    def segment_draws(self, rng: np.random.Generator, ends: NDArray[Any], free: NDArray[Any]) -> Arrays:
+        """Every segment's own parameters, `(states, slots, ...)` with NaN for padding."""
+        begins = np.concatenate([np.zeros_like(ends[:, :1]), ends[:, :-1]], axis=1)
+        active = begins < self.n
+        drawn = evaluate.draw_segments(rng, self.target, free.repeat(active.sum(1), 0), begins[active], ends[active])
+        filled = {name: np.full(ends.shape + values.shape[1:], np.nan) for name, values in drawn.items()}
+        for name, values in drawn.items():
+            filled[name][active] = values
+        return filled
+
+    def finish(
+        self, rng: np.random.Generator, ensemble: Ensemble, record: Record, diagnostics: Diagnostics
+    ) -> ChangepointFit:
+        probability = record.event_probability()[: self.n]
+        return self.fit(rng, record.scalars, record.snapshots(), record.kept, diagnostics, probability)
+
+    def fit(
+        self,
+        rng: np.random.Generator,
+        scalars: Arrays,
+        snapshots: Arrays,
+        kept: NDArray[Any],
+        diagnostics: Diagnostics,
+        probability: NDArray[Any],
+    ) -> ChangepointFit:
+        """Complete the draws, and restate them in the user's indices, which count missing values."""
+        most = int(scalars["k"].max())
+        locations = snapshots["locations"][..., : most + 1]
+        lead, count = locations.shape[:2], locations.shape[0] * locations.shape[1]
+        ends = np.where(locations < 0, self.n, locations).reshape(count, -1)
+        free = snapshots["free"].reshape(count, -1)
+        own = {name: a.reshape(lead + a.shape[1:]) for name, a in self.segment_draws(rng, ends, free).items()}
+        if "heights" in snapshots and len(own) == 1:  # otherwise the joint draws above stand
+            own["heights"] = snapshots["heights"][..., : most + 1] + self.family.origin + 0 * own["heights"]
+        states = {"locations": np.append(self.series.index, -1).astype(np.int32)[locations[..., :most]]} | own
+        scalars = scalars | self.model.count.draw_parameters(rng, scalars["k"], self.model.k_max)
+        results = {"change_probability": np.zeros(len(self.observed["y"]))}
+        results["change_probability"][self.series.index] = probability
+        return ChangepointFit(self.model, self.observed, scalars, states, kept, diagnostics, results)

@@ -1,0 +1,92 @@
+"""Series drawn from a changepoint model's prior."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from jaxrj.changepoints import spacing
+from jaxrj.changepoints.families.base import Series
+from jaxrj.jump.padded import widen
+from jaxrj.priors.settings import integer, number, replace
+from jaxrj.run import inputs
+from jaxrj.run.simulation import Truth, check_given, design
+
+if TYPE_CHECKING:
+    from jaxrj.changepoints.model import Changepoints
+
+
+def _given_locations(model: "Changepoints", n: int, values: Any) -> NDArray[Any]:
+    locations = np.atleast_1d(np.asarray(values, float))
+    locations = locations[locations != -1]
+    if (locations % 1 != 0).any() or (np.diff([0, *locations, n]) < model.min_length).any():
+        raise ValueError(
+            f"given['locations'] must be increasing indices that cut 0 … {n - 1} into segments of at least "
+            f"{model.min_length} points, not {values!r}."
+        )
+    return locations.astype(int)
+
+
+def _given_segments(name: str, values: Any) -> NDArray[Any]:
+    array = inputs.numbers(f"given[{name!r}]", np.atleast_1d(values), gaps=True)
+    return array[inputs.observed(array)]
+
+
+def _draw_counts(
+    model: "Changepoints", rng: np.random.Generator, n: int, count: int, implied: dict[str, int]
+) -> NDArray[Any]:
+    """k for each replicate. `implied` has the k that each given value fixes."""
+    fewest, most = model.count_range(n)
+    if len(set(implied.values())) > 1:
+        raise ValueError(f"given disagrees about the number of changes: {implied}. There are k + 1 segments.")
+    for name, k in implied.items():
+        if not fewest <= k <= most:
+            raise ValueError(f"given[{name!r}] means {k} changes, but the model allows {fewest} to {most}.")
+        return np.full(count, k)
+    return rng.choice(most + 1, count, p=special.softmax(model.count.log_weight(np.arange(most + 1), model.k_max)))
+
+
+def simulate_series(
+    model: "Changepoints", rng: np.random.Generator, x: Any, count: int, given: dict[str, Any], data: Any
+) -> Truth:
+    where = design(x)
+    inputs.require_ordered(where)
+    n, family = len(where), model.family
+    extra = inputs.further(data, family.data_names, n)
+    series = Series(np.zeros(n), inputs.as_numbers(where), extra, np.arange(n))
+
+    shared = {name: prior.sample(rng, count) for name, prior in family.learnt().items()}
+    own_names = list(replace(family, **{name: v[0] for name, v in shared.items()}).draw_prior(rng, 1))
+    count_names = list(model.count.draw_parameters(rng, np.zeros(1, int), model.k_max))
+    check_given(given, ["k", "locations", *own_names, *shared, *count_names])
+    for name in given.keys() & shared.keys():
+        type(family)(**vars(family) | {name: given[name]})  # the family's own check of the value
+        shared[name] = np.full(count, float(given[name]))
+    fixed_count = {name: number(f"given[{name!r}]", given[name]) for name in count_names if name in given}
+    model = replace(model, count=type(model.count)(*fixed_count.values())) if fixed_count else model
+    fixed = {name: _given_segments(name, given[name]) for name in own_names if name in given}
+    implied = {name: len(values) - 1 for name, values in fixed.items()}
+    if "locations" in given:
+        implied["locations"] = len(locations := _given_locations(model, n, given["locations"]))
+    if "k" in given:
+        implied["k"] = integer("given['k']", given["k"])
+    counts = _draw_counts(model, rng, n, count, implied)
+
+    ys, signals, padded = [], [], []
+    for replicate, k in enumerate(counts):
+        if "locations" not in given:
+            locations = spacing.draw_locations(rng, model.spacing, n, k, model.min_length)
+        settled = replace(family, **{name: values[replicate] for name, values in shared.items()})
+        own = settled.draw_prior(rng, k + 1) | fixed
+        lengths = np.diff([0, *locations, n])
+        pointwise = {name: np.repeat(values, lengths, axis=0) for name, values in own.items()}
+        ys.append(settled.draw_data(rng, pointwise, series))
+        signals.append(pointwise["heights"])
+        own = {name: widen(values, counts.max() + 1, np.nan, axis=0) for name, values in own.items()}
+        padded.append({"locations": widen(locations, counts.max(), -1)} | own)
+
+    parameters = {"k": counts} | shared | model.count.draw_parameters(rng, counts, model.k_max)
+    parameters |= {name: np.full(count, value) for name, value in fixed_count.items()}
+    parameters |= {name: np.stack([each[name] for each in padded]) for name in padded[0]}
+    return Truth(np.stack(ys), where, parameters, np.stack(signals), extra or None)

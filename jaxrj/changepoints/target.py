@@ -1,0 +1,97 @@
+"""The posterior over segmentations, as the compiled code sees it."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrj.changepoints.families import Family
+from jaxrj.jump import padded
+from jaxrj.jump.accept import tempered
+from jaxrj.jump.elementary import log
+from jaxrj.run.protocol import Observation
+
+_EVENT_SHIFTS = (0, 4, 8)  # changes are monitored in windows of 1, 16 and 256 points
+
+
+class State(NamedTuple):
+    ends: Any  # (capacity + 1,) int32: each segment's end, so the k changes and then n, n, …
+    k: Any
+    free: Any  # (d,): the learnt shared parameters, unconstrained
+    heights: Any = None  # (capacity + 1,) above the origin, for the moves that don't integrate them out
+
+
+class Target(NamedTuple):
+    family: Family
+    tables: Any
+    n: Any
+    min_length: Any
+    spread: Any  # 1.0 when the location prior weighs segments by their length, else 0.0
+    log_weight: Any  # (capacity + 3,): log P(k), less the log normaliser of the locations given k
+
+    def at(self, free: Array) -> "Target":
+        """With the learnt parameters fixed."""
+        return self._replace(family=self.family.at(free))
+
+    def summarise(self, start: Array, end: Array) -> Any:
+        return self.family.summarise(self.tables, start, end)
+
+    def log_spacing(self, start: Array, end: Array) -> Array:
+        return jnp.where(end - start >= self.min_length, self.spread * log(end - start), -jnp.inf)
+
+    def score(self, start: Array, end: Array, inverse_temperature: Any = 1.0) -> Array:
+        """A segment's whole share of the log posterior."""
+        evidence = self.family.log_evidence(self.summarise(start, end))
+        value = tempered(inverse_temperature, evidence) + self.log_spacing(start, end)
+        return jnp.where(end - start >= self.min_length, value, -jnp.inf)
+
+    def count_ratio(self, new: Array, old: Array) -> Array:
+        return padded.take(self.log_weight, new) - padded.take(self.log_weight, old)
+
+    def total(self, state: State, stack: Array, term: Callable[[Family, Any, Array], Array]) -> Array:
+        """The sum over segments of `term(family, summary, slot)`, at each of a stack of positions."""
+        families = self.family.at(stack)
+
+        def add(slot: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            start, total = carry
+            end = state.ends[slot]
+            return end, total + jnp.where(slot <= state.k, term(families, self.summarise(start, end), slot), 0.0)
+
+        return padded.loop(lambda slot, _: slot <= state.k, add, (jnp.int32(0), jnp.zeros(len(stack))))[1]
+
+    def log_evidence(self, state: State, stack: Array) -> Array:
+        """log p(y | segmentation, parameters) at each of a stack of positions."""
+        segments = self.total(state, stack, lambda family, summary, _: family.log_evidence(summary))
+        return segments + self.family.at(stack).log_common(self.tables)
+
+    def parameter_density(self, state: State, inverse_temperature: Any = 1.0) -> Callable[[Array], Array]:
+        def logdensity_fn(stack: Array) -> Array:
+            return self.family.log_prior(stack) + tempered(inverse_temperature, self.log_evidence(state, stack))
+
+        return logdensity_fn
+
+
+@dataclasses.dataclass(frozen=True)
+class Observing:
+    """What both samplers keep of a draw."""
+
+    size: int  # the padded length of the series
+
+    def _offset(self, kind: int) -> int:
+        return sum(self.size >> shift for shift in _EVENT_SHIFTS[:kind])
+
+    def event_count(self, data: Target) -> int:
+        return self._offset(len(_EVENT_SHIFTS))
+
+    def observe(self, state: State, data: Target) -> Observation:
+        active, events = state.ends < data.n, []
+        for kind, shift in enumerate(_EVENT_SHIFTS):
+            window = state.ends >> shift
+            first = window != padded.insert(window, 0, -1)
+            events.append(jnp.where(active & first, self._offset(kind) + window, -1))
+        snapshot = {"locations": jnp.where(active, state.ends, -1), "free": state.free}
+        if state.heights is not None:
+            snapshot["heights"] = state.heights
+        return Observation({"k": state.k} | data.family.values(state.free), snapshot, jnp.stack(events, axis=1))

@@ -1,0 +1,49 @@
+"""Informed proposals for a location: a distribution on positions, restricted to any window in constant time.
+
+Each position holds a whole number of tickets, at least one, so the probabilities are exact and no
+configuration is out of reach.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from jaxrj.jump.padded import take
+from jaxrj.jump.stream import Stream
+
+_PER_POSITION = 8
+
+
+class Tickets(NamedTuple):
+    before: Any  # (size + 1,): how many tickets earlier positions hold
+    holder: Any  # the position of each ticket
+
+    @classmethod
+    def of(cls, weights: NDArray[Any], size: int) -> "Tickets":
+        """Close to `weights`, plus an even share of one ticket in eight."""
+        n = len(weights)
+        spare = min(_PER_POSITION * size, 4 * _PER_POSITION * n) - n
+        shares = np.cumsum(weights / (weights.sum() or 1.0) * 0.875 + 0.125 / n)
+        before = np.zeros(size + 1, np.int32)
+        before[1 : n + 1] = np.arange(1, n + 1) + np.minimum(shares * spare, spare).astype(np.int32)
+        holder = np.zeros(_PER_POSITION * size, np.int32)
+        holder[: before[n]] = np.repeat(np.arange(n, dtype=np.int32), np.diff(before[: n + 1]))
+        return cls(before, holder)
+
+    def _count(self, low: Array, high: Array) -> Array:
+        return take(self.before, high + 1) - take(self.before, low)
+
+    def held(self, position: Array) -> Array:
+        return self._count(position, position).astype(float)
+
+    def draw(self, stream: Stream, low: Array, high: Array) -> Array:
+        """A position from `low` to `high` inclusive; an arbitrary one if there is none."""
+        return take(self.holder, take(self.before, low) + stream.below(self._count(low, high)))
+
+    def probability(self, position: Array, low: Array, high: Array) -> Array:
+        """Of drawing `position`: 0 outside the window."""
+        share = self.held(position) / self._count(low, high)
+        return jnp.where((low <= position) & (position <= high), share, 0.0)

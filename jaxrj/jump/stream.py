@@ -1,0 +1,65 @@
+"""Random numbers cheap enough to draw inside an inner loop. They need 64-bit mode.
+
+This is SplitMix64 (Steele, Lea and Flood 2014) used as a counter-based generator: a number depends only on
+the seed and its index. It costs two multiplications and fuses into its consumer, where a call to
+`jax.random` is a loop of its own on a CPU.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+
+def _bits(seed: Array, index: ArrayLike) -> Array:
+    z = seed + (jnp.asarray(index).astype(jnp.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+def key_of(seed: Array, index: ArrayLike) -> Array:
+    """JAX keys, one for each of the broadcast 64-bit seeds and indices."""
+    words = lax.bitcast_convert_type(_bits(seed, index), jnp.uint32)
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
+class Stream:
+    """Successive draws from one seed. The position is counted while tracing, so make a stream inside the
+    loop body that uses it: `outer.fork()` before the loop, then `.at(index)` in it."""
+
+    def __init__(self, seed: Array) -> None:
+        self._seed = seed
+        self._used = 0
+
+    @classmethod
+    def from_key(cls, key: Array) -> "Stream":
+        return cls(lax.bitcast_convert_type(jax.random.key_data(key)[:2], jnp.uint64))
+
+    def _next(self, shape: tuple[int, ...] = ()) -> Array:
+        size = int(np.prod(shape))
+        self._used += size
+        return _bits(self._seed, np.arange(self._used - size, self._used).reshape(shape))
+
+    def fork(self) -> "Stream":
+        """An independent stream."""
+        return Stream(self._next())
+
+    def at(self, index: ArrayLike) -> "Stream":
+        """One independent stream for each index. Draw nothing else from this one."""
+        return Stream(_bits(self._seed, index))
+
+    def key(self) -> Array:
+        return key_of(self._next(), 0)
+
+    def uniform(self, shape: tuple[int, ...] = ()) -> Array:
+        """float64, strictly between 0 and 1."""
+        mantissa = (self._next(shape) >> np.uint64(12)) | np.uint64(0x3FF0000000000000)
+        return lax.bitcast_convert_type(mantissa, jnp.float64) - (1.0 - 2.0**-53)
+
+    def below(self, bound: Any) -> Array:
+        """An int32 from 0 to `bound` - 1."""
+        return jnp.minimum((self.uniform() * bound).astype(jnp.int32), bound - 1)

@@ -1,0 +1,85 @@
+"""Updates of a few unconstrained parameters that need no gradient and no step size."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from numpy.typing import NDArray
+
+from jaxrj.jump import elementary
+from jaxrj.jump.accept import JumpInfo, Proposal, transition
+from jaxrj.jump.stream import Stream
+
+
+class Shape(NamedTuple):
+    """A rough location and spread of the posterior: position = centre + root @ standardised."""
+
+    centre: Any
+    root: Any
+    inverse_root: Any
+
+    @classmethod
+    def of(cls, centre: NDArray[Any], covariance: NDArray[Any]) -> "Shape":
+        root = np.linalg.cholesky(covariance)
+        return cls(centre, root, np.linalg.inv(root))
+
+    def refit(self, positions: NDArray[Any]) -> "Shape":
+        """The shape of warm-up draws, `(draws, d)`. A little of the old one keeps it from collapsing."""
+        centre = positions.mean(axis=0)
+        scatter = (positions - centre).T @ (positions - centre)
+        return self.of(centre, (scatter + self.root @ self.root.T) / (len(positions) + 1))
+
+
+def _heavy_tailed(stream: Stream, size: int) -> Array:
+    """Student's t with two degrees of freedom, whose quantile function is algebraic, narrowed to suit a
+    standard normal target."""
+    u = stream.uniform((size,))
+    return (u - 0.5) / jnp.sqrt(u * (1 - u))
+
+
+def _log_heavy_tailed(z: Array) -> Array:
+    return -1.5 * elementary.log(jnp.prod(1 + z * z))
+
+
+def update(
+    stream: Stream, position: Array, logdensity_fn: Callable[[Array], Array], shape: Shape
+) -> tuple[Array, JumpInfo]:
+    """One Metropolis-Hastings step.
+
+    Most proposals are independent draws around `shape`; the rest are random walks on scales from a
+    hundredth of it up, for when it is wrong. `logdensity_fn` takes a stack of positions, so that a model
+    can evaluate the old and the new in one pass over its items.
+    """
+    noise = _heavy_tailed(stream, position.shape[0])
+    independent = stream.uniform() < 0.75
+    jump = jnp.sum(shape.root * noise[None, :], axis=1)
+    scale = 2 * jnp.exp(-5 * stream.uniform() ** 2)
+    candidate = jnp.where(independent, shape.centre + jump, position + scale * jump)
+    standardised = jnp.sum(shape.inverse_root * (position - shape.centre)[None, :], axis=1)
+    correction = jnp.where(independent, _log_heavy_tailed(standardised) - _log_heavy_tailed(noise), 0.0)
+    old, new = logdensity_fn(jnp.stack([position, candidate]))
+    return transition(stream.uniform(), position, Proposal(candidate, new - old + correction))
+
+
+def locate(position: Array, logdensity_fn: Callable[[Array], Array], rounds: int = 6) -> tuple[Array, Array]:
+    """Climb to a mode one coordinate at a time. Returns it, and each coordinate's conditional spread."""
+    size = position.shape[0]
+    lengths = 4.0 * 0.6 ** np.arange(24)
+    offsets = jnp.asarray(np.concatenate([[0.0], lengths, -lengths]))
+
+    def climb(turn: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        position, spread = carry
+        along = jnp.arange(size) == turn % size
+        values = logdensity_fn(position[None, :] + offsets[:, None] * along[None, :])
+        values = jnp.where(jnp.isnan(values), -jnp.inf, values)
+        # A normal density falls by (length / sd)² over the two sides together, wherever it is centred.
+        fall = 2 * values[0] - values[1 : len(lengths) + 1] - values[len(lengths) + 1 :]
+        nearest = jnp.argmin(jnp.abs(jnp.nan_to_num(fall, nan=jnp.inf) - 1))
+        width = offsets[1 + nearest] / jnp.sqrt(jnp.clip(jnp.nan_to_num(fall[nearest], nan=1.0), 0.25, 4.0))
+        return position + offsets[jnp.argmax(values)] * along, jnp.where(along, width, spread)
+
+    return lax.fori_loop(0, rounds * size, climb, (position, jnp.ones(size))) if size else (position, position)
+
+

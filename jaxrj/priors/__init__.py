@@ -1,0 +1,18 @@
+"""The distributions that users name. A parameter given as one of these is learnt."""
+
+from jaxrj.priors.continuous import Beta, Gamma, LogUniform, Normal, Prior, Uniform
+from jaxrj.priors.counts import Binomial, CountPrior, Geometric, Poisson, UniformCount
+
+__all__ = [
+    "Beta",
+    "Binomial",
+    "CountPrior",
+    "Gamma",
+    "Geometric",
+    "LogUniform",
+    "Normal",
+    "Poisson",
+    "Prior",
+    "Uniform",
+    "UniformCount",
+]

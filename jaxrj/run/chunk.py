@@ -1,0 +1,66 @@
+"""The compiled program: a scan of steps over a block of vmapped chains."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrj.jump.stream import key_of
+from jaxrj.run.protocol import Sampler
+
+
+class Block(NamedTuple):
+    """Chains that run together."""
+
+    states: Any
+    seeds: Array  # uint64, one for each chain
+    rows: Array  # each chain's row of `tally`; -1 for a copy that only fills the block
+    tally: Array  # (rows, events)
+
+
+class Output(NamedTuple):
+    scalars: dict[str, Array]  # (chains, steps, ...)
+    snapshots: dict[str, Array]  # (steps, chains, ...)
+    moves: dict[str, Array]  # (accepted, proposed)
+    overflow: Array
+
+
+def _count(tally: Array, rows: Array, events: Array) -> Array:
+    """Add one step's events, `(chains, slots, kinds)`, visiting only the slots that some chain uses."""
+    used = jnp.sum(jnp.any(events[:, :, 0] >= 0, axis=0))
+
+    def add(slot: Array, tally: Array) -> Array:
+        return tally.at[rows[:, None], events[:, slot]].add(1, mode="drop", wrap_negative_indices=False)
+
+    return lax.fori_loop(0, used, add, tally)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def run_chunk(
+    sampler: Sampler, length: int, block: Block, data: Any, tuning: Any, first: Array, steps: Array
+) -> tuple[Block, Output]:
+    """Take steps number `first` to `first + steps - 1`, for any `steps` up to `length`."""
+
+    @jax.jit  # so that its shapes and its program come from one trace
+    def advance(states: Any, step: Array) -> tuple[Any, Any]:
+        def one(key: Array, state: Any) -> tuple[Any, Any]:
+            return sampler.step(key, state, data, tuning, jnp.float64(1))
+
+        return jax.vmap(one)(key_of(block.seeds, step), states)
+
+    def body(carry: tuple[Any, Array], index: Array) -> tuple[tuple[Any, Array], Any]:
+        states, tally = carry
+        blank = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), advance.eval_shape(states, first + index)[1])
+        states, info = lax.cond(index < steps, advance, lambda states, _: (states, blank), states, first + index)
+        seen = jax.vmap(sampler.observe, (0, None))(states, data)
+        if seen.events is not None:
+            tally = _count(tally, jnp.where(index < steps, block.rows, -1), seen.events)
+        return (states, tally), (seen.scalars, seen.snapshot, info)
+
+    (states, tally), (scalars, snapshots, info) = lax.scan(body, (block.states, block.tally), jnp.arange(length))
+    real = block.rows[None, :] >= 0
+    moves = {name: jnp.sum(jnp.stack(counts) * real[None], axis=(1, 2)) for name, counts in info.moves.items()}
+    scalars = {name: jnp.swapaxes(values, 0, 1) for name, values in scalars.items()}
+    return block._replace(states=states, tally=tally), Output(scalars, snapshots, moves, jnp.any(info.overflow))

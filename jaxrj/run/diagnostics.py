@@ -1,0 +1,147 @@
+"""Convergence diagnostics for many short chains.
+
+Nested R-hat (Margossian and others 2024) compares superchains: groups of chains that share a start. It nears
+1 only when chains forget their starts, however short each chain is.
+"""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxrj.run.record import Record
+
+MAX_RHAT = 1.01
+MIN_ESS = 400
+MAX_ERROR = 0.01
+_MAX_DRIFT = 4.0
+_RARE = 0.01  # an event nearer than this to never or always can't be far wrong, and is judged by its error
+
+
+@dataclasses.dataclass(frozen=True)
+class Diagnostics:
+    """How far a run can be trusted. Vector quantities and events are represented by their worst entry."""
+
+    nested_rhat: dict[str, float]
+    ess: dict[str, float]
+    acceptance: dict[str, float]
+    probability_error: float  # the largest Monte Carlo standard error of an event's probability
+    drift: dict[str, float]  # the shift between the run's halves, in standard errors
+    chains: int
+    draws: int
+    warmup: int
+
+    @property
+    def problems(self) -> list[str]:
+        """Why the run has not converged, worst case of each kind; empty when it has."""
+        found = []
+        if self.chains < 2:
+            found.append("one chain can't be compared with another")
+        elif self.nested_rhat:
+            name = max(self.nested_rhat, key=self.nested_rhat.__getitem__)
+            if not self.nested_rhat[name] < MAX_RHAT:
+                found.append(f"nested R-hat of {name} is {self.nested_rhat[name]:.3f} (want under {MAX_RHAT})")
+        name = min(self.ess, key=self.ess.__getitem__)
+        if not self.ess[name] >= MIN_ESS:
+            found.append(f"{name} has {self.ess[name]:.0f} effective draws (want {MIN_ESS})")
+        if self.probability_error >= MAX_ERROR:
+            found.append(f"a probability's error is {self.probability_error:.3f} (want under {MAX_ERROR})")
+        if self.drifting:
+            found.append(f"{max(self.drift, key=self.drift.__getitem__)} is still drifting")
+        return found
+
+    @property
+    def converged(self) -> bool:
+        return not self.problems
+
+    @property
+    def drifting(self) -> bool:
+        return max(self.drift.values(), default=0.0) > _MAX_DRIFT
+
+    @property
+    def shortfall(self) -> float:
+        """How many times more draws the chains would need, if they are stationary."""
+        return max(
+            (max(self.nested_rhat.values(), default=1.0) ** 2 - 1) / (MAX_RHAT**2 - 1),
+            MIN_ESS / max(min(self.ess.values()), 1e-9),
+            (self.probability_error / MAX_ERROR) ** 2,
+        )
+
+
+def _ratio(top: Any, bottom: Any) -> Any:
+    """top / bottom, where nothing over nothing is 0: a constant quantity is no sign of trouble."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(top == 0, 0.0, top / bottom)
+
+
+def nested_rhat(values: NDArray[Any], superchain: NDArray[Any]) -> NDArray[Any]:
+    """For draws `(chains, draws, ...)`, with chains in order of `superchain`."""
+    values = values - values[:1, :1]  # exact zeros for a constant
+    first = np.flatnonzero(np.diff(superchain, prepend=-1))
+    if len(first) < 2:
+        return np.ones(values.shape[2:])
+    sizes = np.bincount(superchain).reshape(-1, *[1] * (values.ndim - 2))
+    chain_means = values.mean(axis=1)
+    means = np.add.reduceat(chain_means, first) / sizes
+    between_chains = np.add.reduceat((chain_means - means[superchain]) ** 2, first) / np.maximum(sizes - 1, 1)
+    within = between_chains.mean(axis=0) + values.var(axis=1).mean(axis=0)
+    return np.sqrt(1 + _ratio(means.var(axis=0, ddof=1), within))
+
+
+def effective_sample_size(values: NDArray[Any]) -> NDArray[Any]:
+    """From the variance of the chains' means, which sees autocorrelation at every lag and any disagreement
+    between chains. Fewer than 32 chains are cut into that many batches. At most the number of draws."""
+    chains, draws = values.shape[:2]
+    pieces = min(-(-32 // chains), max(1, draws // 8))
+    batches = (values - values[:1, :1])[:, draws % pieces :].reshape(chains * pieces, -1, *values.shape[2:])
+    if len(batches) < 2:
+        return np.ones(values.shape[2:])
+    share = _ratio(batches.mean(axis=1).var(axis=0, ddof=1), batches.var(axis=(0, 1)))
+    return len(batches) / np.maximum(share, len(batches) / (chains * draws))
+
+
+def _drift(values: NDArray[Any]) -> NDArray[Any]:
+    """Chains that all lag on the same side agree with each other, so R-hat can't see them. Shifts under a
+    twentieth of a standard deviation are too small to matter."""
+    chains, half = values.shape[0], values.shape[1] // 2
+    if chains < 16 or not half:
+        return np.zeros(values.shape[2:])
+    shifts = values[:, -half:].mean(axis=1) - values[:, :half].mean(axis=1)
+    shift = np.abs(shifts.mean(axis=0))
+    matters = shift > 0.05 * values.std(axis=(0, 1))
+    return _ratio(shift * matters, shifts.std(axis=0, ddof=1) / math.sqrt(chains))
+
+
+def _events(record: Record) -> tuple[float, float, float]:
+    """Worst nested R-hat, effective sample size and standard error, from each superchain's counts."""
+    assert record.events is not None
+    total = float(record.draws * len(record.superchain))
+    counts = record.events[:, record.events.any(axis=0)]
+    if len(counts) < 2 or not counts.size:
+        return 1.0, total, 0.0
+    shares = counts / (record.draws * np.bincount(record.superchain)[:, None])
+    between, pooled = shares.var(axis=0, ddof=1), shares.mean(axis=0)
+    error = math.sqrt(between.max() / len(shares))
+    open_ = (pooled > _RARE) & (pooled < 1 - _RARE)
+    shares, between, pooled = shares[:, open_], between[open_], pooled[open_]
+    rhat = math.sqrt(1 + _ratio(between, (shares * (1 - shares)).mean(axis=0)).max(initial=0.0))
+    return rhat, 1 / (between / len(shares) / (pooled * (1 - pooled))).max(initial=1 / total), error
+
+
+def diagnose(record: Record, warmup: int, events: str) -> Diagnostics:
+    rhat, ess, drift, error = {}, {}, {}, 0.0
+    for name, draws in record.scalars.items():
+        # Rates and scales can span decades, where a few draws would decide every variance.
+        values = np.log(draws) if draws.dtype.kind == "f" and draws.min() > 0 else draws.astype(float)
+        if np.isfinite(values).all():
+            rhat[name] = float(nested_rhat(values, record.superchain).max())
+            ess[name] = float(effective_sample_size(values).min())
+            drift[name] = float(_drift(values).max())
+        else:
+            rhat[name], ess[name] = math.inf, 0.0
+    if record.events is not None:
+        rhat[events], ess[events], error = map(float, _events(record))
+    acceptance = {name: float(accepted / max(proposed, 1)) for name, (accepted, proposed) in record.moves.items()}
+    return Diagnostics(rhat, ess, acceptance, error, drift, len(record.superchain), record.draws, warmup)
