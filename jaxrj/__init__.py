@@ -9,36 +9,72 @@ from typing import TYPE_CHECKING, Any
 from jaxrj.version import __version__
 
 if TYPE_CHECKING:
-    from jaxrj import families, priors
+    from jaxrj import components, families, kernels, marginals, moves, priors
     from jaxrj.changepoints.exact import exact
     from jaxrj.changepoints.model import Changepoints
     from jaxrj.cli.reading import read_series
+    from jaxrj.custom.algorithm import rjmcmc
+    from jaxrj.custom.check import check_move
+    from jaxrj.custom.model import Model
     from jaxrj.loading import load
+    from jaxrj.measures.correlation import autocorrelation, correlation
+    from jaxrj.measures.filtering import particle_filter
+    from jaxrj.measures.intensities import intensity
+    from jaxrj.measures.model import DensityRegression
     from jaxrj.run.driver import ConvergenceWarning, sample
+    from jaxrj.run.many import sample_many
     from jaxrj.run.simulation import simulate
+    from jaxrj.studies.calibration import calibrate
+    from jaxrj.studies.study import study
 
-_NAMESPACES = ("families", "priors")
+_NAMESPACES = ("components", "families", "kernels", "marginals", "moves", "priors")
 _HOMES = {
     "Changepoints": "changepoints.model",
     "ConvergenceWarning": "run.driver",
+    "DensityRegression": "measures.model",
+    "Model": "custom.model",
+    "autocorrelation": "measures.correlation",
+    "calibrate": "studies.calibration",
+    "check_move": "custom.check",
+    "correlation": "measures.correlation",
     "exact": "changepoints.exact",
+    "intensity": "measures.intensities",
     "load": "loading",
+    "particle_filter": "measures.filtering",
     "read_series": "cli.reading",
+    "rjmcmc": "custom.algorithm",
     "sample": "run.driver",
+    "sample_many": "run.many",
     "simulate": "run.simulation",
+    "study": "studies.study",
 }
 
 __all__ = [
     "Changepoints",
     "ConvergenceWarning",
+    "DensityRegression",
+    "Model",
     "__version__",
+    "autocorrelation",
+    "calibrate",
+    "check_move",
+    "components",
+    "correlation",
     "exact",
     "families",
+    "intensity",
+    "kernels",
     "load",
+    "marginals",
+    "moves",
+    "particle_filter",
     "priors",
     "read_series",
+    "rjmcmc",
     "sample",
+    "sample_many",
     "simulate",
+    "study",
 ]
 
 

@@ -6,8 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrj.changepoints import exchanges
-from jaxrj.changepoints.exchanges import Exchange, Tuning
+from jaxrj.changepoints.exchanges import EXCHANGES, Tuning
 from jaxrj.changepoints.sweep import sweep
 from jaxrj.changepoints.target import Observing, State, Target
 from jaxrj.jump import padded, walk
@@ -21,7 +20,7 @@ def relocate(stream: Stream, state: State, target: Target, tuning: Tuning, heat:
     """Take any change and put it anywhere. When the prior pins k, this is the only way past a neighbour."""
     slot = stream.below(jnp.maximum(state.k, 1))
     rest = padded.remove(state.ends, slot, target.n)
-    old, new = state.ends[slot], tuning.presence.draw(stream, jnp.int32(1), target.n - 1)
+    old, new = state.ends[slot], tuning.presence.draw(stream.uniform(), jnp.int32(1), target.n - 1)
     place = jnp.sum(rest < new, dtype=jnp.int32)
 
     def gain(change: Array, slot: Array) -> Array:
@@ -35,34 +34,33 @@ def relocate(stream: Stream, state: State, target: Target, tuning: Tuning, heat:
 
 @dataclasses.dataclass(frozen=True)
 class Collapsed(Observing):
-    """A step repeats the `frequent` sweeps, then makes each of the `rare` ones."""
+    """A step makes the sweeps in the tuning's schedule, then updates the shared parameters."""
 
     relocates: bool = False
-    frequent: tuple[type[Exchange], ...] = (exchanges.Birth, exchanges.Shift)
-    repeats: int = 2
-    rare: tuple[type[Exchange], ...] = (exchanges.Pair, exchanges.Split)
 
     def loglikelihood(self, state: State, data: Target) -> Array:
-        return data.log_evidence(state, state.free[None])[0]
+        return data.log_evidence(state, state.free)
 
     def step(
         self, key: Array, state: State, data: Target, tuning: Tuning, inverse_temperature: Array
     ) -> tuple[State, StepInfo]:
         stream, target = Stream.from_key(key), data.at(state.free)
+        sweeps = stream.fork()
 
-        def sweeps(moves: tuple[type[Exchange], ...], stream: Stream, state: State) -> tuple[State, StepInfo]:
-            info = StepInfo.empty()
-            for move in moves:
-                state, more = sweep(move, stream, state, target, tuning, inverse_temperature)
-                info = info.plus(more)
-            return state, info
+        def make(turn: Array, carry: tuple[State, StepInfo]) -> tuple[State, StepInfo]:
+            kind = tuning.schedule[turn]
+            state, accepted, overflow = sweep(
+                kind, sweeps.at(turn), carry[0], target, tuning, inverse_temperature
+            )
+            moves = {
+                move.name: (before[0] + (kind == i) * accepted, before[1] + (kind == i) * (state.k + 1))
+                for i, move in enumerate(EXCHANGES)
+                for before in [carry[1].moves[move.name]]
+            }
+            return state, StepInfo(moves, carry[1].overflow | overflow)
 
-        repeated = stream.fork()
-        state, infos = lax.scan(
-            lambda state, turn: sweeps(self.frequent, repeated.at(turn), state), state, jnp.arange(self.repeats)
-        )
-        state, info = sweeps(self.rare, stream, state)
-        info = info.plus(infos.summed())
+        nothing = StepInfo({move.name: (jnp.int32(0), jnp.int32(0)) for move in EXCHANGES}, jnp.bool_(False))
+        state, info = lax.fori_loop(0, jnp.sum(tuning.schedule >= 0), make, (state, nothing))
         if self.relocates:
             proposal = relocate(stream, state, target, tuning, inverse_temperature)
             state, jump = transition(stream.uniform(), state, proposal)

@@ -31,7 +31,9 @@ def _scores(target: Target, free: Array, start: Array, end: Array) -> Array:
 def scores(target: Target, free: NDArray[Any], start: NDArray[Any], end: NDArray[Any]) -> NDArray[Any]:
     """Each segment's share of the log posterior, at one position of the shared parameters."""
     bare = target._replace(log_weight=None)  # its shape follows the capacity
-    return _in_blocks(lambda *block: _scores(bare, free, *block), start.astype(np.int32), end.astype(np.int32))
+    return _in_blocks(
+        lambda *block: _scores(bare, free, *block), start.astype(np.int32), end.astype(np.int32)
+    )
 
 
 @jax.jit
@@ -47,7 +49,9 @@ def draw_segments(
 ) -> dict[str, NDArray[Any]]:
     """Each segment's own parameters, given its data and its row of shared parameters."""
     bare, seeds = target._replace(log_weight=None), rng.bit_generator.random_raw(len(start))
-    return _in_blocks(lambda *block: _draw(bare, *block), seeds, free, start.astype(np.int32), end.astype(np.int32))
+    return _in_blocks(
+        lambda *block: _draw(bare, *block), seeds, free, start.astype(np.int32), end.astype(np.int32)
+    )
 
 
 @jax.jit

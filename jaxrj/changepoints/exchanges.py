@@ -5,13 +5,12 @@ is proposed from the other; `sweep` does the rest.
 """
 
 import abc
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrj.changepoints.tickets import Tickets
-from jaxrj.jump.stream import Stream
 from jaxrj.jump.walk import Shape
 
 Changes = tuple[Array, ...]
@@ -22,22 +21,23 @@ class Tuning(NamedTuple):
     presence: Tickets  # where changes are
     doubt: Tickets  # where changes come and go
     shape: Shape
+    schedule: Any  # (sweeps,): the exchanges of one step, by their index in EXCHANGES, padded with -1
 
 
 class Exchange(abc.ABC):
-    """One proposal in the window of positions from `low` to `high`, which both directions share. Whatever
-    `__init__` draws is an auxiliary variable, common to both directions."""
+    """One proposal in the window of positions from `low` to `high`, which both directions share. So they do
+    `auxiliary`, which like `u` and `v` is uniform on (0, 1)."""
 
     name: ClassVar[str]
     sizes: ClassVar[tuple[int, int]]  # how many changes the smaller and the larger side have
 
-    def __init__(self, stream: Stream, tuning: Tuning, low: Array, high: Array) -> None:
-        self.stream, self.tuning, self.low, self.high = stream, tuning, low, high
+    def __init__(self, auxiliary: Array, tuning: Tuning, low: Array, high: Array) -> None:
+        self.tuning, self.low, self.high = tuning, low, high
 
     @abc.abstractmethod
-    def draw_more(self, few: Changes) -> Changes: ...
+    def draw_more(self, few: Changes, u: Array, v: Array) -> Changes: ...
 
-    def draw_few(self, more: Changes) -> Changes:
+    def draw_few(self, more: Changes, u: Array) -> Changes:
         return ()
 
     @abc.abstractmethod
@@ -50,8 +50,8 @@ class Birth(Exchange):
 
     name, sizes = "birth/death", (0, 1)
 
-    def draw_more(self, few: Changes) -> Changes:
-        return (self.tuning.birth.draw(self.stream, self.low, self.high),)
+    def draw_more(self, few: Changes, u: Array, v: Array) -> Changes:
+        return (self.tuning.birth.draw(u, self.low, self.high),)
 
     def odds(self, few: Changes, more: Changes) -> Array:
         return 1 / self.tuning.birth.probability(more[0], self.low, self.high)
@@ -63,9 +63,9 @@ class Shift(Exchange):
 
     name, sizes = "shift", (1, 1)
 
-    def __init__(self, stream: Stream, tuning: Tuning, low: Array, high: Array) -> None:
-        super().__init__(stream, tuning, low, high)
-        self.margin = (jnp.maximum(stream.uniform() - 0.2, 0.0) * 0.4 * (high - low)).astype(jnp.int32)
+    def __init__(self, auxiliary: Array, tuning: Tuning, low: Array, high: Array) -> None:
+        super().__init__(auxiliary, tuning, low, high)
+        self.margin = (jnp.maximum(auxiliary - 0.2, 0.0) * 0.4 * (high - low)).astype(jnp.int32)
 
     def _part(self, change: Array) -> tuple[Array, Array]:
         inner_low, inner_high = self.low + self.margin, self.high - self.margin
@@ -73,8 +73,8 @@ class Shift(Exchange):
         low = jnp.where(left, self.low, jnp.where(right, inner_high + 1, inner_low))
         return low, jnp.where(right, self.high, jnp.where(left, inner_low - 1, inner_high))
 
-    def draw_more(self, few: Changes) -> Changes:
-        return (self.tuning.presence.draw(self.stream, *self._part(few[0])),)
+    def draw_more(self, few: Changes, u: Array, v: Array) -> Changes:
+        return (self.tuning.presence.draw(u, *self._part(few[0])),)
 
     def odds(self, few: Changes, more: Changes) -> Array:
         return self.tuning.presence.held(few[0]) / self.tuning.presence.held(more[0])
@@ -83,9 +83,9 @@ class Shift(Exchange):
 class _Reaching(Exchange):
     """A move on two changes at most `reach` from an anchor: 1, 8, 64 or any distance."""
 
-    def __init__(self, stream: Stream, tuning: Tuning, low: Array, high: Array) -> None:
-        super().__init__(stream, tuning, low, high)
-        rung = stream.below(4)
+    def __init__(self, auxiliary: Array, tuning: Tuning, low: Array, high: Array) -> None:
+        super().__init__(auxiliary, tuning, low, high)
+        rung = (4 * auxiliary).astype(jnp.int32)
         self.reach = jnp.where(rung == 3, 2**30, 1 << (3 * rung))
 
 
@@ -97,9 +97,9 @@ class Pair(_Reaching):
     def _after(self, first: Array) -> tuple[Array, Array]:
         return first + 1, jnp.minimum(first + self.reach, self.high)
 
-    def draw_more(self, few: Changes) -> Changes:
-        first = self.tuning.doubt.draw(self.stream, self.low, self.high - 1)
-        return first, self.tuning.doubt.draw(self.stream, *self._after(first))
+    def draw_more(self, few: Changes, u: Array, v: Array) -> Changes:
+        first = self.tuning.doubt.draw(u, self.low, self.high - 1)
+        return first, self.tuning.doubt.draw(v, *self._after(first))
 
     def odds(self, few: Changes, more: Changes) -> Array:
         chance = self.tuning.doubt.probability
@@ -115,13 +115,19 @@ class Split(_Reaching):
         low, high = jnp.maximum(change - self.reach, self.low), jnp.minimum(change + self.reach, self.high)
         return (low, change), (change, high)
 
-    def draw_more(self, few: Changes) -> Changes:
-        return tuple(self.tuning.doubt.draw(self.stream, *side) for side in self._sides(few[0]))
+    def draw_more(self, few: Changes, u: Array, v: Array) -> Changes:
+        left, right = self._sides(few[0])
+        return self.tuning.doubt.draw(u, *left), self.tuning.doubt.draw(v, *right)
 
-    def draw_few(self, more: Changes) -> Changes:
-        return (self.tuning.presence.draw(self.stream, more[0], more[1]),)
+    def draw_few(self, more: Changes, u: Array) -> Changes:
+        return (self.tuning.presence.draw(u, more[0], more[1]),)
 
     def odds(self, few: Changes, more: Changes) -> Array:
         left, right = self._sides(few[0])
-        forward = self.tuning.doubt.probability(more[0], *left) * self.tuning.doubt.probability(more[1], *right)
+        forward = self.tuning.doubt.probability(more[0], *left) * self.tuning.doubt.probability(
+            more[1], *right
+        )
         return self.tuning.presence.probability(few[0], more[0], more[1]) / forward
+
+
+EXCHANGES: tuple[type[Exchange], ...] = (Birth, Shift, Pair, Split)

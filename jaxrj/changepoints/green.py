@@ -7,7 +7,6 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrj.changepoints.exchanges import Tuning
 from jaxrj.changepoints.families import Exponential
 from jaxrj.changepoints.target import Observing, State, Target
 from jaxrj.jump import padded, walk
@@ -59,7 +58,9 @@ def birth_or_death(stream: Stream, state: State, target: Target, heat: Any) -> P
     Each is chosen half the time at every k, and refused where the prior forbids it."""
     is_birth = stream.uniform() < 0.5
     place = 1 + stream.below(target.n - 1)
-    slot = jnp.where(is_birth, jnp.sum(state.ends < place, dtype=jnp.int32), stream.below(jnp.maximum(state.k, 1)))
+    slot = jnp.where(
+        is_birth, jnp.sum(state.ends < place, dtype=jnp.int32), stream.below(jnp.maximum(state.k, 1))
+    )
     (start, first_end, own), (_, second_end, neighbour) = _segment(state, slot), _segment(state, slot + 1)
     change, end = jnp.where(is_birth, place, first_end), jnp.where(is_birth, first_end, second_end)
 
@@ -79,7 +80,9 @@ def birth_or_death(stream: Stream, state: State, target: Target, heat: Any) -> P
         + log((first + second) ** 2 / merged)  # the Jacobian
     )
     log_ratio = jnp.where(is_birth, gain, jnp.where(state.k > 0, -gain, -jnp.inf))
-    ends = jnp.where(is_birth, padded.insert(state.ends, slot, change), padded.remove(state.ends, slot, target.n))
+    ends = jnp.where(
+        is_birth, padded.insert(state.ends, slot, change), padded.remove(state.ends, slot, target.n)
+    )
     heights = jnp.where(
         is_birth, padded.insert(padded.put(state.heights, slot, second), slot, first),
         padded.put(padded.remove(state.heights, slot, 1.0), slot, merged),
@@ -96,18 +99,20 @@ class Green(Observing):
     repeats: int = 32
 
     @staticmethod
-    def _sum(state: State, data: Target, stack: Array, heat: Any, prior: bool) -> Array:
-        def term(family: Any, summary: Any, slot: Array) -> Array:
+    def _sum(state: State, data: Target, free: Array, heat: Any, prior: bool) -> Array:
+        family: Any = data.family.at(free)
+
+        def term(summary: Any, slot: Array) -> Array:
             likelihood = tempered(heat, family.log_likelihood(summary, state.heights[slot]))
             return likelihood + (family.log_height_prior(state.heights[slot]) if prior else 0.0)
 
-        return data.total(state, stack, term) + heat * data.family.at(stack).log_common(data.tables)
+        return data.total(state, term) + heat * family.log_common(data.tables)
 
     def loglikelihood(self, state: State, data: Target) -> Array:
-        return self._sum(state, data, state.free[None], 1.0, prior=False)[0]
+        return self._sum(state, data, state.free, 1.0, prior=False)
 
     def step(
-        self, key: Array, state: State, data: Target, tuning: Tuning, inverse_temperature: Array
+        self, key: Array, state: State, data: Target, tuning: walk.Shape, inverse_temperature: Array
     ) -> tuple[State, StepInfo]:
         stream, target = Stream.from_key(key), data.at(state.free)
         repeated = stream.fork()
@@ -124,8 +129,8 @@ class Green(Observing):
         if not state.free.size:
             return state, infos.summed()
 
-        def density(stack: Array) -> Array:
-            return data.family.log_prior(stack) + self._sum(state, data, stack, inverse_temperature, prior=True)
+        def density(free: Array) -> Array:
+            return data.family.log_prior(free) + self._sum(state, data, free, inverse_temperature, prior=True)
 
-        free, jump = walk.update(stream, state.free, density, tuning.shape)
+        free, jump = walk.update(stream, state.free, density, tuning)
         return state._replace(free=free), infos.summed().plus(StepInfo.of("parameters", jump))

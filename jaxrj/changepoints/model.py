@@ -40,7 +40,9 @@ class Changepoints:
         if self.family is not None and not isinstance(self.family, Family):
             raise ValueError(f"family must be a family, such as families.Exponential(), not {self.family!r}.")
         if self.count is not None and not isinstance(self.count, CountPrior):
-            raise ValueError(f"count must be a prior on counts, such as priors.Poisson(3), not {self.count!r}.")
+            raise ValueError(
+                f"count must be a prior on counts, such as priors.Poisson(3), not {self.count!r}."
+            )
         choice("spacing", self.spacing, ("spread", "uniform"))
         choice("moves", self.moves, ("collapsed", "green"))
         vars(self).update(
@@ -60,8 +62,8 @@ class Changepoints:
         most = min(n // self.min_length - 1, n if self.k_max is None else self.k_max)
         if fewest > most:
             raise ValueError(
-                f"count asks for at least {fewest} changes, but k_max, min_length and the {n} observed points "
-                f"allow at most {most}. Lower its low."
+                f"count asks for at least {fewest} changes, but k_max, min_length and the {n} observed "
+                f"points allow at most {most}. Lower its low."
             )
         return fewest, most
 
@@ -87,11 +89,19 @@ class Changepoints:
         extra = inputs.further(data, family.data_names, len(values))
         index = np.flatnonzero(inputs.observed(values))
         self.count_range(len(index))
-        series = Series(values[index], inputs.as_numbers(where)[index], {k: v[index] for k, v in extra.items()}, index)
+        series = Series(
+            values[index], inputs.as_numbers(where)[index], {k: v[index] for k, v in extra.items()}, index
+        )
         settled = replace(self, family=family.with_defaults(series))
         return ChangepointProblem(settled, series, {"y": values, "x": where} | extra)
 
-    def simulate_many(self, rng: np.random.Generator, x: Any, count: int, given: dict[str, Any], data: Any) -> Truth:
+    def simulate_many(
+        self, rng: np.random.Generator, x: Any, count: int, given: dict[str, Any], data: Any
+    ) -> Truth:
         if self.family is None:
-            raise ValueError("With no data to choose from, family must be named: Changepoints(families.Exponential()).")
-        return simulate_series(replace(self, family=self.family.with_defaults(None)), rng, x, count, given, data)
+            raise ValueError(
+                "With no data to choose from, family must be named: Changepoints(families.Exponential())."
+            )
+        return simulate_series(
+            replace(self, family=self.family.with_defaults(None)), rng, x, count, given, data
+        )

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints import evaluate, starts
+from jaxrj.changepoints import evaluate, spacing, starts
 from jaxrj.changepoints.collapsed import Collapsed
 from jaxrj.changepoints.exchanges import Tuning
 from jaxrj.changepoints.families.base import Series
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from jaxrj.changepoints.model import Changepoints
 
 _SMALLEST_SIZE = 2**14  # every shorter series shares one compiled program
+_SCHEDULE = np.array([0, 1, 2, 0, 1, 3, -1, -1], np.int32)
 _REFERENCES = 4  # segmentations that the birth proposal is averaged over
 
 
@@ -38,9 +39,9 @@ class ChangepointProblem:
         self.size = bucket(self.n, _SMALLEST_SIZE)
         self.fewest, self.most = model.count_range(self.n)
         self.explicit = model.moves == "green"
-        spread = float(model.spacing == "spread")
+        log_length = spacing.log_lengths(model.spacing, self.size, model.min_length)
         tables = self.family.tables(series, self.size)
-        bare = Target(self.family, tables, np.int32(self.n), np.int32(model.min_length), spread, None)
+        bare = Target(self.family, tables, np.int32(self.n), np.int32(model.min_length), log_length, None)
         self.target: Target = jax.device_put(jax.tree.map(np.asarray, bare))
         self.plan = Plan(padding={"locations": -1, "heights": np.nan}, events="locations")
         if self.explicit:
@@ -95,12 +96,14 @@ class ChangepointProblem:
             segmentations.append(starts.resize(rng, changes, count, self.n, self.model.min_length))
         slots = self.slots_for(max(map(len, segmentations)))
         positions = shape.centre + 1.5 * rng.standard_normal((superchains, len(shape.centre))) @ shape.root.T
-        each = [self.state(changes, free, slots) for changes, free in zip(segmentations, positions, strict=True)]
+        each = [
+            self.state(changes, free, slots) for changes, free in zip(segmentations, positions, strict=True)
+        ]
         states = jax.tree.map(lambda *fields: np.stack(fields), *each)
         if self.explicit:
             heights = self.segment_draws(rng, states.ends, states.free)["heights"] - self.family.origin
             states = states._replace(heights=np.maximum(np.nan_to_num(heights, nan=1.0), 1e-300))
-            return Ensemble(Green(self.size), self.with_slots(slots), Tuning(None, None, None, shape), states)
+            return Ensemble(Green(self.size), self.with_slots(slots), shape, states)
         # Before any draws, the places that resisted merging are the best guide to where changes are.
         presence = np.zeros(self.n)
         for age, changes in enumerate(reversed(levels[: best + 1])):
@@ -109,7 +112,9 @@ class ChangepointProblem:
         sampler = Collapsed(self.size, relocates=self.model.k_max is not None or self.fewest > 0)
         return Ensemble(sampler, self.with_slots(slots), tuning, states)
 
-    def _tune(self, shape: Shape, presence: NDArray[Any], references: list[Any], first: bool = False) -> Tuning:
+    def _tune(
+        self, shape: Shape, presence: NDArray[Any], references: list[Any], first: bool = False
+    ) -> Tuning:
         birth = np.zeros(self.n)
         for changes in references:
             weights = self.model.log_weight_at(self.n, len(changes) + np.arange(2))
@@ -120,18 +125,22 @@ class ChangepointProblem:
         if first:
             presence = presence + birth
         doubt = np.minimum(presence, 0.1)
-        return Tuning(*(Tickets.of(weights, self.size) for weights in (birth, presence, doubt)), shape)
+        return Tuning(
+            *(Tickets.of(weights, self.size) for weights in (birth, presence, doubt)), shape, _SCHEDULE
+        )
 
     def adapt(self, ensemble: Ensemble, record: Record) -> Ensemble:
         recent = record.snapshots()["free"][:, len(record.kept) // 2 :]
-        shape = ensemble.tuning.shape
+        shape = ensemble.tuning if self.explicit else ensemble.tuning.shape
         shape = jax.tree.map(np.asarray, shape).refit(recent.reshape(recent.shape[0] * recent.shape[1], -1))
         if self.explicit:
-            return dataclasses.replace(ensemble, tuning=ensemble.tuning._replace(shape=shape))
+            return dataclasses.replace(ensemble, tuning=shape)
         states = ensemble.states
         chosen = np.unique(np.linspace(0, len(states.k) - 1, _REFERENCES).astype(int))
         references = [states.ends[chain, : states.k[chain]] for chain in chosen]
-        return dataclasses.replace(ensemble, tuning=self._tune(shape, record.event_probability()[: self.n], references))
+        return dataclasses.replace(
+            ensemble, tuning=self._tune(shape, record.event_probability()[: self.n], references)
+        )
 
     def grow(self, ensemble: Ensemble) -> Ensemble:
         states = ensemble.states
@@ -144,7 +153,9 @@ class ChangepointProblem:
         """Every segment's own parameters, `(states, slots, ...)` with NaN for padding."""
         begins = np.concatenate([np.zeros_like(ends[:, :1]), ends[:, :-1]], axis=1)
         active = begins < self.n
-        drawn = evaluate.draw_segments(rng, self.target, free.repeat(active.sum(1), 0), begins[active], ends[active])
+        drawn = evaluate.draw_segments(
+            rng, self.target, free.repeat(active.sum(1), 0), begins[active], ends[active]
+        )
         filled = {name: np.full(ends.shape + values.shape[1:], np.nan) for name, values in drawn.items()}
         for name, values in drawn.items():
             filled[name][active] = values

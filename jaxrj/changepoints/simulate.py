@@ -44,7 +44,9 @@ def _draw_counts(
         if not fewest <= k <= most:
             raise ValueError(f"given[{name!r}] means {k} changes, but the model allows {fewest} to {most}.")
         return np.full(count, k)
-    return rng.choice(most + 1, count, p=special.softmax(model.count.log_weight(np.arange(most + 1), model.k_max)))
+    return rng.choice(
+        most + 1, count, p=special.softmax(model.count.log_weight(np.arange(most + 1), model.k_max))
+    )
 
 
 def simulate_series(

@@ -15,6 +15,13 @@ def _log_choose(n: Any, k: Any) -> Any:
     return special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(n - k + 1)
 
 
+def log_lengths(spacing: str, longest: int, min_length: int) -> NDArray[Any]:
+    """The log weight of a segment of each length from 0 to `longest`."""
+    weights = np.log(np.arange(longest + 1).clip(1)) if spacing == "spread" else np.zeros(longest + 1)
+    weights[:min_length] = -np.inf
+    return weights
+
+
 def _spread_terms(n: int, segments: int, min_length: int) -> NDArray[Any]:
     """Each length is (min_length - 1) + e with e ≥ 1. Multiplying out the product of the lengths, term j
     gathers the products that take e from j segments and the constant from the rest."""

@@ -22,11 +22,11 @@ def merge_upwards(target: Target, free: NDArray[Any], most: int) -> list[tuple[N
     joined = evaluate.scores(target, free, edges[:-2], edges[2:])
     levels, bar = [], 1.0
     # The bars are on evidence alone: the spread prior's pull would leave only evenly spaced changes.
-    spread = float(target.spread)
+    log_length = np.asarray(target.log_length)
     while True:
-        lengths = np.diff(edges).astype(float)
+        lengths = np.diff(edges)
         gain = single[:-1] + single[1:] - joined
-        gain -= spread * np.log(lengths[:-1] * lengths[1:] / (lengths[:-1] + lengths[1:]))
+        gain -= log_length[lengths[:-1]] + log_length[lengths[1:]] - log_length[lengths[:-1] + lengths[1:]]
         while not (gain < bar).any():
             if not levels or len(levels[-1][0]) > len(gain):
                 levels.append((edges[1:-1], float(single.sum())))
@@ -55,7 +55,9 @@ def birth_gains(target: Target, free: NDArray[Any], changes: NDArray[Any]) -> ND
     positions = np.arange(n)
     starts = np.concatenate([left, positions, edges[:-1], edges[:-2]])
     ends = np.concatenate([positions, right, edges[1:], edges[2:]])
-    first, second, single, joined = np.split(evaluate.scores(target, free, starts, ends), [n, 2 * n, 2 * n + len(lengths)])
+    first, second, single, joined = np.split(
+        evaluate.scores(target, free, starts, ends), [n, 2 * n, 2 * n + len(lengths)]
+    )
     whole = np.repeat(single, lengths)
     whole[changes] = joined
     return first + second - whole

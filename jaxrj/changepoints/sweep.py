@@ -11,25 +11,36 @@ import itertools
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from jaxrj.changepoints.exchanges import Changes, Exchange, Tuning
+from jaxrj.changepoints.exchanges import EXCHANGES, Changes, Exchange, Tuning
 from jaxrj.changepoints.target import State, Target
-from jaxrj.jump import padded
-from jaxrj.jump.accept import JumpInfo, decide
-from jaxrj.jump.elementary import log
+from jaxrj.jump import compiled, padded
+from jaxrj.jump.accept import decide
 from jaxrj.jump.stream import Stream
-from jaxrj.run.protocol import StepInfo
+
+# An exchange scores the segments of its larger side (+1), then those of its smaller side (-1).
+_SCORED = np.array([sum(move.sizes) + 2 for move in EXCHANGES], np.int32)
+_ADDED = np.array([move.sizes[1] + 1 for move in EXCHANGES], np.int32)
 
 
 class _Cursor(NamedTuple):
     anchor: Array  # the last change written
-    read: Array  # where the next one is in `ahead`
+    read: Array  # where the next one is in `queue`
     k: Array
     accepted: Array
     overflow: Array
-    ahead: Array
+    queue: Array
     written: Array
+
+
+class _Edit(NamedTuple):
+    change: Array  # in k; a shift counts as growing by 0
+    odds: Array  # q(fewer | more) / q(more | fewer)
+    following: Changes  # the first two ends after the cursor
+    starts: Changes  # of the segments to score
+    ends: Changes
 
 
 def _choose(flag: Array, first: Changes, second: Changes) -> Changes:
@@ -37,55 +48,64 @@ def _choose(flag: Array, first: Changes, second: Changes) -> Changes:
 
 
 def _propose(
-    move: type[Exchange], stream: Stream, cursor: _Cursor, target: Target, tuning: Tuning, heat: Any
-) -> tuple[Array, Changes, Changes, JumpInfo]:
-    """Whether the proposal grows, the ends ahead as they are and as proposed, and the decision."""
+    move: type[Exchange], tuning: Tuning, shortest: Array, uniforms: Changes, left: Array, ahead: Changes
+) -> _Edit:
     small, large = move.sizes
-    ahead = tuple(padded.take(cursor.ahead, cursor.read + i) for i in range(large + 1))
-    grows = stream.uniform() < 0.5 if large > small else jnp.bool_(True)
-    left, right = cursor.anchor, jnp.where(grows, ahead[small], ahead[large])
-    exchange = move(stream, tuning, left + target.min_length, right - target.min_length)
-    more = _choose(grows, exchange.draw_more(ahead[:small]), ahead[:large])
-    few = _choose(grows, ahead[:small], exchange.draw_few(ahead[:large])) if large > small else ahead[:small]
-
-    def score(changes: Changes) -> Array:
-        return sum(target.score(a, b, heat) for a, b in itertools.pairwise((left, *changes, right)))
-
-    k_few = jnp.where(grows, cursor.k, cursor.k - (large - small))
-    odds = exchange.odds(few, more)
-    gain = score(more) - score(few) + log(odds)
+    grows = uniforms[0] < (0.5 if large > small else 1.0)
+    auxiliary = 2 * uniforms[0] - jnp.floor(2 * uniforms[0])  # independent of the direction
+    right = jnp.where(grows, ahead[small], ahead[large])
+    exchange = move(auxiliary, tuning, left + shortest, right - shortest)
+    more = _choose(grows, exchange.draw_more(ahead[:small], *uniforms[1:]), ahead[:large])
+    few = ahead[:small]
     if large > small:
-        gain += target.count_ratio(k_few + (large - small), k_few)
-    # Too few changes ahead, or too narrow a window, leave a segment shorter than min_length on one side.
-    log_ratio = jnp.where(jnp.isfinite(gain), jnp.where(grows, gain, -gain), -jnp.inf)
-    fits = ~grows | (k_few + (large - small) < len(cursor.written))
-    proposed = _choose(grows, (*more, right)[:2], (*few, right, right)[:2])
-    return grows, ahead, proposed, decide(stream.uniform(), log_ratio, fits)
+        few = _choose(grows, few, exchange.draw_few(ahead[:large], uniforms[1]))
+    segments = [*itertools.pairwise((left, *more, right)), *itertools.pairwise((left, *few, right))]
+    starts, ends = zip(*segments, *segments[: _SCORED.max() - len(segments)], strict=True)
+    change = jnp.where(grows, large - small, small - large).astype(jnp.int32)
+    following = _choose(grows, (*more, right)[:2], (*few, right, right)[:2])
+    return _Edit(change, exchange.odds(few, more), following, starts, ends)
 
 
 def sweep(
-    move: type[Exchange], stream: Stream, state: State, target: Target, tuning: Tuning, heat: Any
-) -> tuple[State, StepInfo]:
-    """`target` has its parameters fixed, and `heat` is the inverse temperature."""
-    small, large = move.sizes
-    slots = len(state.ends)
+    kind: Array, stream: Stream, state: State, target: Target, tuning: Tuning, heat: Any
+) -> tuple[State, Array, Array]:
+    """Make the exchange numbered `kind`, which all chains share, at inverse temperature `heat`.
 
-    def visit(stream: Stream, index: Array, cursor: _Cursor) -> _Cursor:
-        grows, ahead, proposed, info = _propose(move, stream.at(index), cursor, target, tuning, heat)
-        change = jnp.where(info.is_accepted, jnp.where(grows, large - small, small - large), 0)
-        anchor = jnp.where(info.is_accepted, proposed[0], ahead[0])
-        read, queue = cursor.read + 1 - change, cursor.ahead
-        if large == 2:  # the second new change goes back in the queue, for the cursor to visit next
-            queue = queue.at[jnp.where(change > 0, read, -1)].set(
-                proposed[1], mode="drop", wrap_negative_indices=False
-            )
-        written = lax.dynamic_update_index_in_dim(cursor.written, anchor, index, 0)
+    `target` has its parameters fixed. Returns the state, the number accepted, and whether one overflowed.
+    """
+    slots = len(state.ends)
+    branches = [functools.partial(_propose, move, tuning, target.min_length) for move in EXCHANGES]
+    scored, added = padded.take(jnp.asarray(_SCORED), kind), padded.take(jnp.asarray(_ADDED), kind)
+
+    def visit(index: Array, cursor: _Cursor) -> _Cursor:
+        *uniforms, threshold = stream.uniforms_at(index, 4)
+        ahead = tuple(padded.take(cursor.queue, cursor.read + i) for i in range(3))
+        edit = lax.switch(kind, branches, tuple(uniforms), cursor.anchor, ahead)
+
+        def add(i: Array, gain: Array) -> Array:
+            score = target.score(lax.select_n(i, *edit.starts), lax.select_n(i, *edit.ends), heat)
+            return gain + jnp.where(i < added, score, -score)
+
+        gain = compiled.repeat(scored, len(edit.starts), add, jnp.float64(0))
+        grows, k = edit.change >= 0, cursor.k + edit.change
+        # Too few changes ahead, or too narrow a window, leave a segment that is too short on one side.
+        possible = jnp.isfinite(gain) & (edit.odds > 0) & (edit.odds < jnp.inf)
+        threshold = jnp.where(possible, threshold * jnp.where(grows, 1 / edit.odds, edit.odds), jnp.inf)
+        info = decide(threshold, jnp.where(grows, gain, -gain) + target.count_ratio(k, cursor.k), k < slots)
+
+        change = jnp.where(info.is_accepted, edit.change, 0)
+        anchor, read = jnp.where(info.is_accepted, edit.following[0], ahead[0]), cursor.read + 1 - change
+        # After a birth the cursor's next stop may be new too. Entry 0 of the queue is never read.
+        queue = compiled.write(cursor.queue, jnp.where(change > 0, read, 0), edit.following[1])
+        written = lax.dynamic_update_index_in_dim(
+            cursor.written, anchor, index, 0, allow_negative_indices=False
+        )
         accepted, overflow = cursor.accepted + info.is_accepted, cursor.overflow | info.overflow
         return _Cursor(anchor, read, cursor.k + change, accepted, overflow, queue, written)
 
-    zero, front = jnp.int32(0), slots if large == 2 else 0  # room for changes put back in the queue
-    queue = jnp.concatenate([state.ends[:front], state.ends])
-    start = _Cursor(zero, zero + front, state.k, zero, jnp.bool_(False), queue, jnp.full(slots, target.n))
-    end = padded.loop(lambda _, cursor: cursor.anchor < target.n, functools.partial(visit, stream.fork()), start)
-    info = StepInfo({move.name: (end.accepted, end.k + 1)}, end.overflow)
-    return state._replace(ends=end.written, k=end.k), info
+    zero, blank = jnp.int32(0), jnp.full(slots, target.n)
+    start = _Cursor(
+        zero, zero + slots, state.k, zero, jnp.bool_(False), jnp.concatenate([blank, state.ends]), blank
+    )
+    end = padded.loop(lambda _, cursor: cursor.anchor < target.n, visit, start)
+    return state._replace(ends=end.written, k=end.k), end.accepted, end.overflow

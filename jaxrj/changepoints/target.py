@@ -10,7 +10,6 @@ from jax import Array
 from jaxrj.changepoints.families import Family
 from jaxrj.jump import padded
 from jaxrj.jump.accept import tempered
-from jaxrj.jump.elementary import log
 from jaxrj.run.protocol import Observation
 
 _EVENT_SHIFTS = (0, 4, 8)  # changes are monitored in windows of 1, 16 and 256 points
@@ -28,7 +27,7 @@ class Target(NamedTuple):
     tables: Any
     n: Any
     min_length: Any
-    spread: Any  # 1.0 when the location prior weighs segments by their length, else 0.0
+    log_length: Any  # (size + 1,): the location prior's log weight on a segment of each length
     log_weight: Any  # (capacity + 3,): log P(k), less the log normaliser of the locations given k
 
     def at(self, free: Array) -> "Target":
@@ -39,7 +38,7 @@ class Target(NamedTuple):
         return self.family.summarise(self.tables, start, end)
 
     def log_spacing(self, start: Array, end: Array) -> Array:
-        return jnp.where(end - start >= self.min_length, self.spread * log(end - start), -jnp.inf)
+        return padded.take(self.log_length, end - start)
 
     def score(self, start: Array, end: Array, inverse_temperature: Any = 1.0) -> Array:
         """A segment's whole share of the log posterior."""
@@ -50,27 +49,27 @@ class Target(NamedTuple):
     def count_ratio(self, new: Array, old: Array) -> Array:
         return padded.take(self.log_weight, new) - padded.take(self.log_weight, old)
 
-    def total(self, state: State, stack: Array, term: Callable[[Family, Any, Array], Array]) -> Array:
-        """The sum over segments of `term(family, summary, slot)`, at each of a stack of positions."""
-        families = self.family.at(stack)
+    def total(self, state: State, term: Callable[[Any, Array], Array]) -> Array:
+        """The sum over segments of `term(summary, slot)`."""
 
         def add(slot: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
             start, total = carry
             end = state.ends[slot]
-            return end, total + jnp.where(slot <= state.k, term(families, self.summarise(start, end), slot), 0.0)
+            return end, total + jnp.where(slot <= state.k, term(self.summarise(start, end), slot), 0.0)
 
-        return padded.loop(lambda slot, _: slot <= state.k, add, (jnp.int32(0), jnp.zeros(len(stack))))[1]
+        return padded.loop(lambda slot, _: slot <= state.k, add, (jnp.int32(0), jnp.float64(0)))[1]
 
-    def log_evidence(self, state: State, stack: Array) -> Array:
-        """log p(y | segmentation, parameters) at each of a stack of positions."""
-        segments = self.total(state, stack, lambda family, summary, _: family.log_evidence(summary))
-        return segments + self.family.at(stack).log_common(self.tables)
+    def log_evidence(self, state: State, free: Array) -> Array:
+        """log p(y | segmentation, shared parameters)."""
+        family = self.family.at(free)
+        return self.total(state, lambda summary, _: family.log_evidence(summary)) + family.log_common(
+            self.tables
+        )
 
     def parameter_density(self, state: State, inverse_temperature: Any = 1.0) -> Callable[[Array], Array]:
-        def logdensity_fn(stack: Array) -> Array:
-            return self.family.log_prior(stack) + tempered(inverse_temperature, self.log_evidence(state, stack))
-
-        return logdensity_fn
+        return lambda free: (
+            self.family.log_prior(free) + tempered(inverse_temperature, self.log_evidence(state, free))
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,6 +77,7 @@ class Observing:
     """What both samplers keep of a draw."""
 
     size: int  # the padded length of the series
+    one_kernel = True
 
     def _offset(self, kind: int) -> int:
         return sum(self.size >> shift for shift in _EVENT_SHIFTS[:kind])
@@ -94,4 +94,6 @@ class Observing:
         snapshot = {"locations": jnp.where(active, state.ends, -1), "free": state.free}
         if state.heights is not None:
             snapshot["heights"] = state.heights
-        return Observation({"k": state.k} | data.family.values(state.free), snapshot, jnp.stack(events, axis=1))
+        return Observation(
+            {"k": state.k} | data.family.values(state.free), snapshot, jnp.stack(events, axis=1)
+        )

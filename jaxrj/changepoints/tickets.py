@@ -12,7 +12,6 @@ from jax import Array
 from numpy.typing import NDArray
 
 from jaxrj.jump.padded import take
-from jaxrj.jump.stream import Stream
 
 _PER_POSITION = 8
 
@@ -39,9 +38,11 @@ class Tickets(NamedTuple):
     def held(self, position: Array) -> Array:
         return self._count(position, position).astype(float)
 
-    def draw(self, stream: Stream, low: Array, high: Array) -> Array:
+    def draw(self, uniform: Array, low: Array, high: Array) -> Array:
         """A position from `low` to `high` inclusive; an arbitrary one if there is none."""
-        return take(self.holder, take(self.before, low) + stream.below(self._count(low, high)))
+        return take(
+            self.holder, take(self.before, low) + (uniform * self._count(low, high)).astype(jnp.int32)
+        )
 
     def probability(self, position: Array, low: Array, high: Array) -> Array:
         """Of drawing `position`: 0 outside the window."""

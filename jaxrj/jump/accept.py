@@ -38,7 +38,9 @@ def decide(uniform: Array, log_ratio: Array, fits: ArrayLike = True) -> JumpInfo
 def transition(uniform: Array, position: Any, proposal: Proposal) -> tuple[Any, JumpInfo]:
     """Move to the candidate or stay."""
     info = decide(uniform, proposal.log_ratio, proposal.fits)
-    return jax.tree.map(lambda new, old: jnp.where(info.is_accepted, new, old), proposal.position, position), info
+    return jax.tree.map(
+        lambda new, old: jnp.where(info.is_accepted, new, old), proposal.position, position
+    ), info
 
 
 def build_kernel(

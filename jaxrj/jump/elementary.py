@@ -16,6 +16,7 @@ _ROOT_HALF = np.float64(math.sqrt(0.5)).view(np.int64)
 
 
 @jax.custom_jvp
+@jax.jit
 def log(x: ArrayLike) -> Array:
     """log(x). It needs 64-bit mode."""
     x = jnp.asarray(x, jnp.float64)

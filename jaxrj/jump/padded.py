@@ -37,6 +37,7 @@ def put(array: Array, index: ArrayLike, value: ArrayLike) -> Array:
     return jnp.where(_slots(array) == index, jnp.broadcast_to(value, array.shape).astype(array.dtype), array)
 
 
+@jax.jit
 def take(array: Array, index: ArrayLike) -> Array:
     """The entry at `index`, or at the nearer end when it is out of range."""
     return array.at[index].get(mode="clip", wrap_negative_indices=False)

@@ -14,11 +14,17 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 
+@jax.jit
 def _bits(seed: Array, index: ArrayLike) -> Array:
     z = seed + (jnp.asarray(index).astype(jnp.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))
+
+
+def _uniform(bits: Array) -> Array:
+    mantissa = (bits >> np.uint64(12)) | np.uint64(0x3FF0000000000000)
+    return lax.bitcast_convert_type(mantissa, jnp.float64) - (1.0 - 2.0**-53)
 
 
 def key_of(seed: Array, index: ArrayLike) -> Array:
@@ -57,8 +63,11 @@ class Stream:
 
     def uniform(self, shape: tuple[int, ...] = ()) -> Array:
         """float64, strictly between 0 and 1."""
-        mantissa = (self._next(shape) >> np.uint64(12)) | np.uint64(0x3FF0000000000000)
-        return lax.bitcast_convert_type(mantissa, jnp.float64) - (1.0 - 2.0**-53)
+        return _uniform(self._next(shape))
+
+    def uniforms_at(self, index: Array, count: int) -> list[Array]:
+        """`count` uniforms for each index, cheaper than through `at`. Draw nothing else from this stream."""
+        return [_uniform(_bits(self._seed, index * count + i)) for i in range(count)]
 
     def below(self, bound: Any) -> Array:
         """An int32 from 0 to `bound` - 1."""

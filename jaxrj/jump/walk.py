@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -49,8 +50,7 @@ def update(
     """One Metropolis-Hastings step.
 
     Most proposals are independent draws around `shape`; the rest are random walks on scales from a
-    hundredth of it up, for when it is wrong. `logdensity_fn` takes a stack of positions, so that a model
-    can evaluate the old and the new in one pass over its items.
+    hundredth of it up, for when it is wrong.
     """
     noise = _heavy_tailed(stream, position.shape[0])
     independent = stream.uniform() < 0.75
@@ -59,7 +59,7 @@ def update(
     candidate = jnp.where(independent, shape.centre + jump, position + scale * jump)
     standardised = jnp.sum(shape.inverse_root * (position - shape.centre)[None, :], axis=1)
     correction = jnp.where(independent, _log_heavy_tailed(standardised) - _log_heavy_tailed(noise), 0.0)
-    old, new = logdensity_fn(jnp.stack([position, candidate]))
+    old, new = lax.map(logdensity_fn, jnp.stack([position, candidate]))
     return transition(stream.uniform(), position, Proposal(candidate, new - old + correction))
 
 
@@ -72,7 +72,7 @@ def locate(position: Array, logdensity_fn: Callable[[Array], Array], rounds: int
     def climb(turn: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         position, spread = carry
         along = jnp.arange(size) == turn % size
-        values = logdensity_fn(position[None, :] + offsets[:, None] * along[None, :])
+        values = jax.vmap(logdensity_fn)(position[None, :] + offsets[:, None] * along[None, :])
         values = jnp.where(jnp.isnan(values), -jnp.inf, values)
         # A normal density falls by (length / sd)² over the two sides together, wherever it is centred.
         fall = 2 * values[0] - values[1 : len(lengths) + 1] - values[len(lengths) + 1 :]
@@ -80,6 +80,6 @@ def locate(position: Array, logdensity_fn: Callable[[Array], Array], rounds: int
         width = offsets[1 + nearest] / jnp.sqrt(jnp.clip(jnp.nan_to_num(fall[nearest], nan=1.0), 0.25, 4.0))
         return position + offsets[jnp.argmax(values)] * along, jnp.where(along, width, spread)
 
-    return lax.fori_loop(0, rounds * size, climb, (position, jnp.ones(size))) if size else (position, position)
-
-
+    return (
+        lax.fori_loop(0, rounds * size, climb, (position, jnp.ones(size))) if size else (position, position)
+    )

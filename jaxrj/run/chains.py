@@ -77,7 +77,9 @@ class Chains:
     @property
     def ensemble(self) -> Ensemble:
         states = _join([block.states for block in self._blocks], 0)
-        return dataclasses.replace(self._ensemble, states=jax.tree.map(lambda x: x[: len(self._seeds)], states))
+        return dataclasses.replace(
+            self._ensemble, states=jax.tree.map(lambda x: x[: len(self._seeds)], states)
+        )
 
     def new_record(self) -> Record:
         return Record(self._superchain, self.problem.plan.padding)
@@ -100,7 +102,9 @@ class Chains:
                 if np.asarray(output.overflow):
                     return None
                 snapshots = {
-                    name: np.asarray(x)[: len(keep)][keep] if keep.any() else np.empty((0, *x.shape[1:]), x.dtype)
+                    name: np.asarray(x)[: len(keep)][keep]
+                    if keep.any()
+                    else np.empty((0, *x.shape[1:]), x.dtype)
                     for name, x in output.snapshots.items()
                 }
                 outputs.append(
@@ -122,7 +126,9 @@ class Chains:
             record.thin(goal, max(1, plan.snapshot_bytes // (self._snapshot_bytes * chains)))
             wanted = record.keeps(record.draws + np.arange(steps))
             began = time.perf_counter()
-            results = list(_workers(os.getpid()).map(functools.partial(self._run, wanted=wanted), self._blocks))
+            results = list(
+                _workers(os.getpid()).map(functools.partial(self._run, wanted=wanted), self._blocks)
+            )
             finished = [result for result in results if result is not None]
             if len(finished) < len(results):
                 self._load(self.problem.grow(self.ensemble), [block.tally for block in self._blocks])

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jaxrj.jump import compiled
 from jaxrj.jump.stream import key_of
 from jaxrj.run.protocol import Sampler
 
@@ -37,8 +38,7 @@ def _count(tally: Array, rows: Array, events: Array) -> Array:
     return lax.fori_loop(0, used, add, tally)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def run_chunk(
+def _run_chunk(
     sampler: Sampler, length: int, block: Block, data: Any, tuning: Any, first: Array, steps: Array
 ) -> tuple[Block, Output]:
     """Take steps number `first` to `first + steps - 1`, for any `steps` up to `length`."""
@@ -50,17 +50,39 @@ def run_chunk(
 
         return jax.vmap(one)(key_of(block.seeds, step), states)
 
+    stepper = compiled.as_one_kernel(advance) if sampler.one_kernel else advance
+
     def body(carry: tuple[Any, Array], index: Array) -> tuple[tuple[Any, Array], Any]:
         states, tally = carry
-        blank = jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), advance.eval_shape(states, first + index)[1])
-        states, info = lax.cond(index < steps, advance, lambda states, _: (states, blank), states, first + index)
+        blank = jax.tree.map(
+            lambda x: jnp.zeros(x.shape, x.dtype), advance.eval_shape(states, first + index)[1]
+        )
+        states, info = lax.cond(
+            index < steps, stepper, lambda states, _: (states, blank), states, first + index
+        )
         seen = jax.vmap(sampler.observe, (0, None))(states, data)
         if seen.events is not None:
             tally = _count(tally, jnp.where(index < steps, block.rows, -1), seen.events)
         return (states, tally), (seen.scalars, seen.snapshot, info)
 
-    (states, tally), (scalars, snapshots, info) = lax.scan(body, (block.states, block.tally), jnp.arange(length))
+    (states, tally), (scalars, snapshots, info) = lax.scan(
+        body, (block.states, block.tally), jnp.arange(length)
+    )
     real = block.rows[None, :] >= 0
-    moves = {name: jnp.sum(jnp.stack(counts) * real[None], axis=(1, 2)) for name, counts in info.moves.items()}
+    moves = {
+        name: jnp.sum(jnp.stack(counts) * real[None], axis=(1, 2)) for name, counts in info.moves.items()
+    }
     scalars = {name: jnp.swapaxes(values, 0, 1) for name, values in scalars.items()}
-    return block._replace(states=states, tally=tally), Output(scalars, snapshots, moves, jnp.any(info.overflow))
+    return block._replace(states=states, tally=tally), Output(
+        scalars, snapshots, moves, jnp.any(info.overflow)
+    )
+
+
+@functools.cache
+def program(one_kernel: bool) -> Any:
+    """The compiled `_run_chunk`, for samplers with this `one_kernel`."""
+    return (compiled.jit if one_kernel else jax.jit)(_run_chunk, static_argnums=(0, 1))
+
+
+def run_chunk(sampler: Sampler, *arguments: Any) -> tuple[Block, Output]:
+    return program(sampler.one_kernel)(sampler, *arguments)

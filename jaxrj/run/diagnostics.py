@@ -42,7 +42,9 @@ class Diagnostics:
         elif self.nested_rhat:
             name = max(self.nested_rhat, key=self.nested_rhat.__getitem__)
             if not self.nested_rhat[name] < MAX_RHAT:
-                found.append(f"nested R-hat of {name} is {self.nested_rhat[name]:.3f} (want under {MAX_RHAT})")
+                found.append(
+                    f"nested R-hat of {name} is {self.nested_rhat[name]:.3f} (want under {MAX_RHAT})"
+                )
         name = min(self.ess, key=self.ess.__getitem__)
         if not self.ess[name] >= MIN_ESS:
             found.append(f"{name} has {self.ess[name]:.0f} effective draws (want {MIN_ESS})")
@@ -143,5 +145,7 @@ def diagnose(record: Record, warmup: int, events: str) -> Diagnostics:
             rhat[name], ess[name] = math.inf, 0.0
     if record.events is not None:
         rhat[events], ess[events], error = map(float, _events(record))
-    acceptance = {name: float(accepted / max(proposed, 1)) for name, (accepted, proposed) in record.moves.items()}
+    acceptance = {
+        name: float(accepted / max(proposed, 1)) for name, (accepted, proposed) in record.moves.items()
+    }
     return Diagnostics(rhat, ess, acceptance, error, drift, len(record.superchain), record.draws, warmup)

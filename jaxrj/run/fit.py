@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import html
 import json
 import os
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -60,6 +61,9 @@ class Fit(abc.ABC):
     def __repr__(self) -> str:
         return self.summary()
 
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self.summary())}</pre>"
+
     def verdict(self) -> str:
         """One sentence on whether the draws can be trusted."""
         found = self.diagnostics
@@ -73,7 +77,9 @@ class Fit(abc.ABC):
         probability = self.k_probability
         low, high = np.searchsorted(np.cumsum(probability), [0.05, 0.95])
         mode = int(probability.argmax())
-        return f"Number of {noun}: most probably {mode} (P = {probability[mode]:.2f}), 90% in {low} to {high}."
+        return (
+            f"Number of {noun}: most probably {mode} (P = {probability[mode]:.2f}), 90% in {low} to {high}."
+        )
 
     def describe_parameters(self) -> list[str]:
         lines = []

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxrj.priors.settings import number
+
 _LARGEST = 1e150  # squares and sums of larger values overflow
 
 
@@ -34,7 +36,9 @@ def numbers(name: str, values: Any, *, gaps: bool = False) -> NDArray[Any]:
         items = np.asarray(values, dtype=object)
         array = np.empty(items.shape)
         for index, item in np.ndenumerate(items):
-            if not _is_gap(item) and (isinstance(item, str | bytes | complex) or not hasattr(item, "__float__")):
+            if not _is_gap(item) and (
+                isinstance(item, str | bytes | complex) or not hasattr(item, "__float__")
+            ):
                 where = ", ".join(map(str, index))
                 remedy = "Convert it, or use NaN for a missing value." if gaps else "Convert or drop it."
                 raise ValueError(f"{name}[{where}] is {item!r}, which is not a real number. {remedy}")
@@ -77,7 +81,9 @@ def _dates(x: Any) -> NDArray[Any] | None:
         return array.copy()
     if array.dtype != object or array.ndim != 1 or not all(isinstance(t, datetime.date) for t in array):
         return None
-    naive = [t.astimezone(datetime.UTC).replace(tzinfo=None) if getattr(t, "tzinfo", None) else t for t in array]
+    naive = [
+        t.astimezone(datetime.UTC).replace(tzinfo=None) if getattr(t, "tzinfo", None) else t for t in array
+    ]
     return np.array(naive, dtype="datetime64")
 
 
@@ -99,6 +105,19 @@ def coordinates(x: Any, y: Any = None, n: int | None = None) -> NDArray[Any]:
     if n is not None and len(array) != n:
         raise ValueError(f"x has {len(array)} entries but y has {n}. Pass one x for each observation.")
     return array
+
+
+def coordinate(name: str, value: Any, x: NDArray[Any]) -> Any:
+    """One place on the axis `x`: a date, which may be written as text, where `x` holds dates."""
+    if x.dtype.kind not in "mM":
+        return number(name, value)
+    try:
+        times = np.array([value], x.dtype.kind + "8") if isinstance(value, str) else _dates([value])
+    except ValueError:
+        times = None
+    if times is None or times.dtype.kind != x.dtype.kind or np.isnat(times[0]):
+        raise ValueError(f"{name} must be a time like those in x, such as {str(x[0])!r}, not {value!r}.")
+    return times[0]
 
 
 def as_numbers(x: NDArray[Any]) -> NDArray[Any]:
@@ -130,7 +149,11 @@ def further(data: Any, names: tuple[str, ...], n: int) -> dict[str, NDArray[Any]
         if name not in names:
             accepted = f"It takes {' and '.join(map(repr, names))}." if names else "Leave data out."
             raise ValueError(f"data has {name!r}, which this model doesn't use. {accepted}")
-        arrays[name] = numbers(f"data[{name!r}]", np.full(n, values) if np.ndim(values) == 0 else values, gaps=True)
+        arrays[name] = numbers(
+            f"data[{name!r}]", np.full(n, values) if np.ndim(values) == 0 else values, gaps=True
+        )
         if arrays[name].shape != (n,):
-            raise ValueError(f"data[{name!r}] has shape {arrays[name].shape}. Pass one value for each of {n} points.")
+            raise ValueError(
+                f"data[{name!r}] has shape {arrays[name].shape}. Pass one value for each of {n} points."
+            )
     return arrays

@@ -61,6 +61,10 @@ class Observation(NamedTuple):
 class Sampler(Protocol):
     """Hashable, and equal to any sampler that would compile to the same program."""
 
+    @property
+    def one_kernel(self) -> bool:
+        """Whether `step` keeps to what `jump.compiled.as_one_kernel` accepts."""
+
     def step(
         self, key: Array, state: Any, data: Any, tuning: Any, inverse_temperature: Array
     ) -> tuple[Any, StepInfo]:

@@ -49,7 +49,9 @@ class Family(abc.ABC):
         """Each segment's own parameters, "heights" among them."""
 
     @abc.abstractmethod
-    def draw_data(self, rng: np.random.Generator, own: dict[str, NDArray[Any]], series: Series) -> NDArray[Any]:
+    def draw_data(
+        self, rng: np.random.Generator, own: dict[str, NDArray[Any]], series: Series
+    ) -> NDArray[Any]:
         """Observations at `series.x`, given the parameters of each point's segment."""
 
     # On the device, elementwise over segments

@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 
 from jaxrj.changepoints.families import own_noise
 from jaxrj.changepoints.families.base import Family, Series
-from jaxrj.changepoints.families.tables import prefix_sums, range_minimum, range_sum, resolution, sparse_minima
+from jaxrj.changepoints.families.tables import (
+    prefix_sums,
+    range_minimum,
+    range_sum,
+    resolution,
+    sparse_minima,
+)
 from jaxrj.jump.elementary import log, mean_decay
 from jaxrj.jump.stream import Stream
 from jaxrj.priors import Gamma, LogUniform, Prior
@@ -69,7 +75,9 @@ class Exponential(Family):
         return self.noise_rate if not self.shared_noise and isinstance(self.noise_rate, Gamma) else None
 
     def learnt(self) -> dict[str, Prior]:
-        return {name: p for name, p in super().learnt().items() if not (name == "noise_rate" and self._own_noise)}
+        return {
+            name: p for name, p in super().learnt().items() if not (name == "noise_rate" and self._own_noise)
+        }
 
     def with_defaults(self, series: Series | None) -> Self:
         noise: Parameter = Gamma(4, 4)
@@ -78,7 +86,9 @@ class Exponential(Family):
             y, step = series.y, resolution(series.y)
             spread = float(np.mean(y - y.min())) if step else abs(y[0]) or 1.0
             step = step or spread
-            origin = min(y.min() - spread, np.nextafter(y.min(), -np.inf)) if self.origin is None else self.origin
+            origin = (
+                min(y.min() - spread, np.nextafter(y.min(), -np.inf)) if self.origin is None else self.origin
+            )
             if (low := y <= origin).any():
                 raise ValueError(
                     f"y[{series.index[low.argmax()]}] = {y[low][0]:g} is not above origin = {origin:g}. "
@@ -94,7 +104,9 @@ class Exponential(Family):
     def tables(self, series: Series, size: int) -> Tables:
         lowest = series.y.min()
         y = series.y - lowest
-        return Tables(sparse_minima(y, size), prefix_sums(y, size), lowest - self.origin, float(len(y)), y.sum())
+        return Tables(
+            sparse_minima(y, size), prefix_sums(y, size), lowest - self.origin, float(len(y)), y.sum()
+        )
 
     def guess(self, series: Series) -> dict[str, float]:
         return {
@@ -106,7 +118,9 @@ class Exponential(Family):
         own = {"heights": self.origin + rng.exponential(1 / self.height_rate, segments)}
         return own | ({"noise_rate": self.noise_rate.sample(rng, segments)} if self._own_noise else {})
 
-    def draw_data(self, rng: np.random.Generator, own: dict[str, NDArray[Any]], series: Series) -> NDArray[Any]:
+    def draw_data(
+        self, rng: np.random.Generator, own: dict[str, NDArray[Any]], series: Series
+    ) -> NDArray[Any]:
         return own["heights"] + rng.exponential(size=len(series.x)) / own.get("noise_rate", self.noise_rate)
 
     def summarise(self, tables: Tables, start: Array, end: Array) -> Summary:
@@ -116,7 +130,9 @@ class Exponential(Family):
         return Summary(count, tables.lowest + lift, lift, excess)
 
     def log_common(self, tables: Tables) -> Array | float:
-        return 0.0 if self._own_noise else tables.count * log(self.noise_rate) - self.noise_rate * tables.total
+        return (
+            0.0 if self._own_noise else tables.count * log(self.noise_rate) - self.noise_rate * tables.total
+        )
 
     def log_likelihood(self, summary: Summary, height: Array) -> Array:
         """Given the height above the origin, less the terms in `log_common`."""

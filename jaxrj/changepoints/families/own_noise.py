@@ -15,7 +15,12 @@ _REACH = 24.0  # each piece is cut where its integrand has fallen by this many p
 def log_likelihood(prior: Gamma, count: Array, noise: Array) -> Array:
     """Of `count` points whose noise sums to `noise`, with the rate integrated out."""
     shape = prior.shape + count
-    return prior.shape * log(prior.rate) - lax.lgamma(prior.shape) + lax.lgamma(shape) - shape * log(prior.rate + noise)
+    return (
+        prior.shape * log(prior.rate)
+        - lax.lgamma(prior.shape)
+        + lax.lgamma(shape)
+        - shape * log(prior.rate + noise)
+    )
 
 
 def draw_rate(key: Array, prior: Gamma, count: Array, noise: Array) -> Array:

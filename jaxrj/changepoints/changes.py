@@ -1,0 +1,143 @@
+"""From many drawn segmentations to one list of changes, each reported once."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxrj.changepoints.curves import Curves
+
+if TYPE_CHECKING:
+    import pandas
+
+_KEPT = 0.95  # the share of a change's probability that its interval keeps
+_REACH = 3  # an interval never grows past this many expected changes on a side
+
+
+@dataclasses.dataclass(frozen=True)
+class Change:
+    """`probability` is that of at least one change from `low` to `high` inclusive, and `index` is the most
+    probable place there. `before` and `after` are the mean levels on either side, given that there is a
+    change, and `size` is their difference, with its 90% interval. Several columns give arrays of levels."""
+
+    index: int
+    x: Any
+    probability: float
+    low: int
+    high: int
+    x_low: Any
+    x_high: Any
+    before: Any
+    after: Any
+    size: Any
+    size_low: Any
+    size_high: Any
+
+
+class Changes(list[Change]):
+    """A list of changes, in order."""
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """One row a change."""
+        import pandas
+
+        return pandas.DataFrame(map(vars, self), columns=[field.name for field in dataclasses.fields(Change)])
+
+    def _repr_html_(self) -> str:
+        return self.to_pandas().to_html(index=False)
+
+
+class Events:
+    """The changes of all draws in order of position, each with its neighbours in its own draw."""
+
+    def __init__(self, curves: Curves, min_size: float = 0.0) -> None:
+        self.curves = curves
+        segment = np.flatnonzero(curves.start)
+        if min_size:
+            segment = segment[np.abs(np.subtract(*self.sides(segment, segment))).max(axis=1) >= min_size]
+        position, draw = curves.start[segment], np.cumsum(curves.start == 0)[segment]
+        previous = np.where(np.diff(draw, prepend=0) == 0, np.roll(position, 1), -1)
+        following = np.where(np.diff(draw, append=0) == 0, np.roll(position, -1), curves.n)
+        order = np.argsort(position, kind="stable")
+        self.segment, self.position = segment[order], position[order].astype(np.int64)
+        self.previous, self.following = previous[order], following[order]
+
+    def sides(self, first: NDArray[Any], last: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The level just before the segments `first`, and at the start of the segments `last`."""
+        return self.curves.level(first - 1, self.curves.start[first]), self.curves.height[last]
+
+    def within(self, low: int, high: int) -> slice:
+        return slice(*np.searchsorted(self.position, [low, high + 1]))
+
+    def probability(self, low: int, high: int) -> float:
+        """Of at least one change from `low` to `high`."""
+        return np.count_nonzero(self.previous[self.within(low, high)] < low) / self.curves.draws
+
+    def _grow(self, low: int, high: int, free: NDArray[Any]) -> tuple[int, int]:
+        """Widen an interval while most of the changes gained are the only ones of their draws in it: they
+        are then the same change in another place. Changes independent of it are mostly not."""
+        reach = _REACH * self.curves.draws
+        for _ in range(2):
+            inside = self.within(low, high)
+            right = slice(inside.stop, inside.stop + reach)
+            high = _furthest(high, self.position[right], self.previous[right] < low, free)
+            left = slice(max(inside.start - reach, 0), inside.start)
+            low = _furthest(low, self.position[left][::-1], self.following[left][::-1] > high, free)
+        return low, high
+
+    def _trim(self, low: int, high: int) -> tuple[int, int]:
+        inside = self.within(low, high)
+        positions = self.position[inside][self.previous[inside] < low]
+        count = max(int(np.ceil(_KEPT * len(positions))), -(-self.curves.draws // 2))
+        first = int((positions[count - 1 :] - positions[: len(positions) - count + 1]).argmin())
+        return int(positions[first]), int(positions[first + count - 1])
+
+    def intervals(self) -> list[tuple[int, int]]:
+        """Disjoint intervals that each hold a change with probability ½ or more. The sharpest go first."""
+        half = -(-self.curves.draws // 2)
+        firsts = np.flatnonzero(np.diff(self.position[: max(len(self.position) - half + 1, 0)], prepend=-1))
+        lows, highs = self.position[firsts], self.position[firsts + half - 1]
+        free, tried, found = np.ones(self.curves.n, bool), np.zeros(self.curves.n, bool), []
+        order = np.lexsort((firsts - np.searchsorted(self.position, highs, "right"), highs - lows))
+        for low, high in zip(lows[order].tolist(), highs[order].tolist(), strict=True):
+            if not (free[low] and free[high]) or (tried[low] and tried[high]) or not free[low:high].all():
+                continue
+            low, high = self._grow(low, high, free)
+            if self.probability(low, high) < 0.5:
+                tried[low : high + 1] = True
+                continue
+            free[low : high + 1] = False
+            found.append(self._trim(low, high))
+        return sorted(found)
+
+
+def _furthest(edge: int, positions: NDArray[Any], alone: NDArray[Any], free: NDArray[Any]) -> int:
+    """The free position, going outwards from `edge`, at which lone changes most outnumber others."""
+    open_ = np.logical_and.accumulate(free[positions])
+    whole = np.diff(positions, append=-1) != 0
+    gain = np.where(open_ & whole, np.cumsum(np.where(alone, 1, -1)), 0)
+    return int(positions[gain.argmax()]) if gain.max(initial=0) > 0 else edge
+
+
+def find(events: Events, probability: NDArray[Any], x: NDArray[Any], columns: bool) -> Changes:
+    """`probability` is that of a change at each index."""
+    changes = Changes()
+    for low, high in events.intervals():
+        inside = events.within(low, high)
+        segments = events.segment[inside]
+        first, last = segments[events.previous[inside] < low], segments[events.following[inside] > high]
+        before, after = events.sides(np.sort(first), np.sort(last))
+        size = after - before
+        levels = [
+            before.mean(axis=0),
+            after.mean(axis=0),
+            size.mean(axis=0),
+            *np.quantile(size, [0.05, 0.95], 0),
+        ]
+        index = low + int(probability[low : high + 1].argmax())
+        at, x_low, x_high = (x[i] if x.dtype.kind in "mM" else x[i].item() for i in (index, low, high))
+        chance = len(first) / events.curves.draws
+        levels = levels if columns else [float(level[0]) for level in levels]
+        changes.append(Change(index, at, chance, low, high, x_low, x_high, *levels))
+    return changes

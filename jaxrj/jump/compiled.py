@@ -1,0 +1,97 @@
+"""Whole loops as single CPU kernels.
+
+XLA's CPU runtime schedules each operation of a loop body as a task, and hands tasks between threads. On
+arrays of a few dozen chains that costs several times the arithmetic. A call marked as small is instead
+compiled to one function, loops included. The mark is a hint: other backends ignore it.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.experimental.xla_metadata import set_xla_metadata
+
+# The mark isn't part of XLA's stable interface, so it is used only with the versions that it was tested on.
+_TESTED = jax.__version_info__[:2] in ((0, 10), (0, 11))
+# Inside a marked call XLA can emit neither its own marked loops nor calls to its kernel library.
+_OPTIONS = {"xla_disable_hlo_passes": "small-while-loop-hoisting", "xla_cpu_experimental_ynn_fusion_type": ""}
+
+
+def _marks() -> bool:
+    return _TESTED and jax.default_backend() == "cpu"
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit` for a function that calls `as_one_kernel`."""
+    return jax.jit(function, compiler_options=_OPTIONS if _marks() else None, **options)
+
+
+def as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` may hold no sort, scatter (see `write`), linear-algebra routine or callback."""
+
+    def marked(*arguments: Any) -> Any:
+        if not _marks():
+            return function(*arguments)
+        program, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+        operands = [*program.consts, *jax.tree.leaves(arguments)]
+
+        @jax.jit
+        def kernel(given: list[Array | None]) -> tuple[Array, list[Array]]:
+            values = [
+                jnp.zeros(x.shape, x.dtype) if y is None else y for x, y in zip(operands, given, strict=True)
+            ]
+            constants = len(program.consts)
+            # XLA can't emit a kernel with an operand that it never reads, so each is read once.
+            touched = jnp.stack([x.ravel()[0].astype(float) for x in given if x is not None])
+            return touched, jax.core.eval_jaxpr(program.jaxpr, values[:constants], *values[constants:])
+
+        touched, results = kernel([x if x.size else None for x in operands])
+        touched = set_xla_metadata(touched, xla_cpu_small_call="true", inlineable="false")
+        return jax.tree.unflatten(jax.tree.structure(shapes), lax.optimization_barrier((touched, results))[1])
+
+    return marked
+
+
+def _write_rows(arrays: Array, indices: Array, values: Array) -> Array:
+    def one(row: Array, arrays: Array) -> Array:
+        place = row.astype(indices.dtype), indices[row]
+        return lax.dynamic_update_slice(arrays, values[row][None, None], place, allow_negative_indices=False)
+
+    return lax.fori_loop(0, len(arrays), one, arrays)
+
+
+def _scatter_rows(arrays: Array, indices: Array, values: Array) -> Array:
+    return arrays.at[jnp.arange(len(arrays)), indices].set(
+        values, unique_indices=True, indices_are_sorted=True
+    )
+
+
+@jax.custom_batching.custom_vmap
+def _write(arrays: Array, indices: Array, values: Array) -> Array:
+    return lax.platform_dependent(arrays, indices, values, cpu=_write_rows, default=_scatter_rows)
+
+
+@_write.def_vmap
+def _(size: int, batched: list[bool], *arguments: Array) -> tuple[Array, bool]:
+    full = [
+        x if has else jnp.broadcast_to(x, (size, *x.shape)) for x, has in zip(arguments, batched, strict=True)
+    ]
+    return _write(*(x.reshape(-1, *x.shape[2:]) for x in full)).reshape(full[0].shape), True
+
+
+def write(array: Array, index: Array, value: Array) -> Array:
+    """`array.at[index].set(value)` for a vector and an index in range, in place and in constant time, in a
+    form that `as_one_kernel` accepts under `vmap`."""
+    return _write(array[None], index[None], value[None])[0]
+
+
+def repeat(count: Array, most: int, body: Callable[[Array, Array], Array], value: Array) -> Array:
+    """`fori_loop(0, count, ...)` for a short count that all chains share. A CPU compiles the body once and
+    skips what isn't needed; an accelerator does better with one fused, masked kernel."""
+    if jax.default_backend() == "cpu":
+        return lax.fori_loop(jnp.int32(0), count, body, value)
+    for index in range(most):
+        value = jnp.where(index < count, body(jnp.int32(index), value), value)
+    return value

@@ -1,0 +1,1 @@
+"""Figures. Fits import these only when asked to plot."""
