@@ -1,6 +1,7 @@
 """A changepoint model bound to a series: starts, tuning and growth for the driver."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -31,8 +32,11 @@ _REFERENCES = 4  # segmentations that the birth proposal is averaged over
 
 
 class ChangepointProblem:
-    def __init__(self, model: "Changepoints", series: Series, observed: Arrays) -> None:
-        """`model` has its defaults settled."""
+    def __init__(
+        self, model: "Changepoints", series: Series, observed: Arrays, remarks: Sequence[str] = ()
+    ) -> None:
+        """`model` has its defaults settled. `remarks` are sentences for the summary."""
+        self.remarks = list(remarks)
         self.model, self.series, self.observed = model, series, observed
         self.family = model.family
         self.n = len(series.y)
@@ -42,7 +46,7 @@ class ChangepointProblem:
         log_length = spacing.log_lengths(model.spacing, self.size, model.min_length)
         tables = self.family.tables(series, self.size)
         bare = Target(self.family, tables, np.int32(self.n), np.int32(model.min_length), log_length, None)
-        self.target: Target = jax.device_put(jax.tree.map(np.asarray, bare))
+        self.target: Target = jax.tree.map(np.asarray, bare)
         self.plan = Plan(padding={"locations": -1, "heights": np.nan}, events="locations")
         if self.explicit:
             self.plan = dataclasses.replace(self.plan, warmup=(64, 128), first_check=256)
@@ -76,8 +80,7 @@ class ChangepointProblem:
             counts = np.array([len(changes) for changes in levels])
             merit = np.array(totals) + self.model.log_weight_at(self.n, counts)
             best = int(merit.argmax() if np.isfinite(merit).any() else (counts <= self.most).argmax())
-            state = self.state(levels[best], free, self.slots_for(counts[best]))
-            mode, spread = evaluate.locate(self.target, state)
+            mode, spread = evaluate.locate(self.target, free, levels[best])
             moved, free = np.abs(mode - free) > np.maximum(3 * spread, 0.3), mode
             if not moved.any():
                 break
@@ -189,4 +192,17 @@ class ChangepointProblem:
         scalars = scalars | self.model.count.draw_parameters(rng, scalars["k"], self.model.k_max)
         results = {"change_probability": np.zeros(len(self.observed["y"]))}
         results["change_probability"][self.series.index] = probability
-        return ChangepointFit(self.model, self.observed, scalars, states, kept, diagnostics, results)
+        notes = {"remarks": self.remarks + self._criticism(ends, free)}
+        return ChangepointFit(self.model, self.observed, scalars, states, kept, diagnostics, results, notes)
+
+    def _criticism(self, ends: NDArray[Any], free: NDArray[Any]) -> list[str]:
+        """What the family says of its own fit, at the most probable of a few drawn segmentations."""
+        if not hasattr(self.family, "criticise"):
+            return []
+        centre = free.mean(axis=0)
+        ends = ends[np.linspace(0, len(ends) - 1, 32).astype(int)]
+        begins, counts = np.pad(ends[:, :-1], ((0, 0), (1, 0))), (ends < self.n).sum(axis=1)
+        scores = evaluate.scores(self.target, centre, begins.ravel(), ends.ravel()).reshape(ends.shape)
+        best = (scores.sum(axis=1, where=begins < self.n) + self.model.log_weight_at(self.n, counts)).argmax()
+        remark = self.family.criticise(self.series, ends[best, : counts[best]], self.family.values(centre))
+        return [remark] if remark else []

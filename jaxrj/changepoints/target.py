@@ -1,4 +1,4 @@
-"""The posterior over segmentations, as the compiled code sees it."""
+"""The posterior over segmentations, for the compiled code and the host alike."""
 
 import dataclasses
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from jax import Array
 from jaxrj.changepoints.families import Family
 from jaxrj.jump import padded
 from jaxrj.jump.accept import tempered
+from jaxrj.jump.elementary import namespace
 from jaxrj.run.protocol import Observation
 
 _EVENT_SHIFTS = (0, 4, 8)  # changes are monitored in windows of 1, 16 and 256 points
@@ -44,7 +45,7 @@ class Target(NamedTuple):
         """A segment's whole share of the log posterior."""
         evidence = self.family.log_evidence(self.summarise(start, end))
         value = tempered(inverse_temperature, evidence) + self.log_spacing(start, end)
-        return jnp.where(end - start >= self.min_length, value, -jnp.inf)
+        return namespace(value).where(end - start >= self.min_length, value, -jnp.inf)
 
     def count_ratio(self, new: Array, old: Array) -> Array:
         return padded.take(self.log_weight, new) - padded.take(self.log_weight, old)

@@ -57,4 +57,6 @@ def build_kernel(
 
 def tempered(inverse_temperature: ArrayLike, loglikelihood: Array) -> Array:
     """The likelihood's share of the target. At 0 the likelihood is off, its support included."""
+    if isinstance(inverse_temperature, float) and inverse_temperature == 1:
+        return loglikelihood
     return jnp.where(inverse_temperature == 0, 0.0, inverse_temperature * loglikelihood)

@@ -1,24 +1,29 @@
-"""Double-precision functions that vectorise.
+"""Double-precision functions that vectorise, for JAX and NumPy arrays alike.
 
 XLA's CPU backend calls the C library once per element for a float64 logarithm, which also stops the rest of
 the fused loop from vectorising. These use arithmetic alone, and are accurate to about 1e-15.
 """
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
+from scipy import special
+
+from jaxrj.priors.arrays import namespace
+
+__all__ = ["log", "log_gamma", "mean_decay", "namespace"]
 
 _ROOT_HALF = np.float64(math.sqrt(0.5)).view(np.int64)
 
 
 @jax.custom_jvp
 @jax.jit
-def log(x: ArrayLike) -> Array:
-    """log(x). It needs 64-bit mode."""
+def _log(x: ArrayLike) -> Array:
     x = jnp.asarray(x, jnp.float64)
     bits = lax.bitcast_convert_type(x, jnp.int64)
     power = (bits - _ROOT_HALF) >> 52
@@ -31,10 +36,30 @@ def log(x: ArrayLike) -> Array:
     return jnp.where(x > 0, jnp.where(x < jnp.inf, finite, x), jnp.where(x == 0, -jnp.inf, jnp.nan))
 
 
-log.defjvps(lambda tangent, _, x: tangent / x)
+_log.defjvps(lambda tangent, _, x: tangent / x)
 
 
-def mean_decay(x: Array) -> Array:
+def log(x: Any) -> Any:
+    """log(x). On the device it needs 64-bit mode."""
+    return _log(x) if isinstance(x, jax.Array) else np.log(x)
+
+
+def log_gamma(x: Any) -> Any:
+    """log Γ(x) for x > 0: Stirling's series, after stepping small arguments up by 8."""
+    if not isinstance(x, jax.Array):
+        return special.gammaln(x)
+    small = x < 8
+    z = jnp.where(small, x + 8, x).astype(jnp.float64)
+    w = jnp.where(small, x * (x + 7), 1.0)
+    steps = jnp.where(small, w * (w + 6) * (w + 10) * (w + 12), 1.0)
+    r = 1 / (z * z)
+    series = 1 / 12 - r * (1 / 360 - r * (1 / 1260 - r * (1 / 1680 - r * (1 / 1188 - r * 691 / 360360))))
+    return (z - 0.5) * log(z) - z + 0.5 * math.log(2 * math.pi) + series / z - log(steps)
+
+
+def mean_decay(x: Any) -> Any:
     """(1 - exp(-x)) / x for x ≥ 0, with its limit at 0."""
+    if not isinstance(x, jax.Array):
+        return special.exprel(-x)
     series = 1 - x / 2 * (1 - x / 3 * (1 - x / 4 * (1 - x / 5 * (1 - x / 6))))
     return jnp.where(x < 0.01, series, (1 - jnp.exp(-x)) / x)

@@ -38,9 +38,15 @@ def put(array: Array, index: ArrayLike, value: ArrayLike) -> Array:
 
 
 @jax.jit
-def take(array: Array, index: ArrayLike) -> Array:
-    """The entry at `index`, or at the nearer end when it is out of range."""
+def _take(array: Array, index: ArrayLike) -> Array:
     return array.at[index].get(mode="clip", wrap_negative_indices=False)
+
+
+def take(array: Any, index: Any) -> Any:
+    """The entry at `index`, or at the nearer end when it is out of range. NumPy arrays stay on the host."""
+    if isinstance(array, np.ndarray) and not isinstance(index, jax.Array):
+        return array.take(index, axis=0, mode="clip")
+    return _take(array, index)
 
 
 def widen(array: NDArray[Any], capacity: int, fill: Any, axis: int = -1) -> NDArray[Any]:

@@ -12,19 +12,31 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
+from scipy import special
+
+from jaxrj.priors.arrays import namespace
 
 
-@jax.jit
-def _bits(seed: Array, index: ArrayLike) -> Array:
-    z = seed + (jnp.asarray(index).astype(jnp.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+def _mix(seed: Any, index: Any) -> Any:
+    z = seed + (index.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))
 
 
-def _uniform(bits: Array) -> Array:
+_traced_mix = jax.jit(_mix)
+
+
+def _bits(seed: Any, index: Any) -> Any:
+    if namespace(seed, index) is jnp:
+        return _traced_mix(seed, index)
+    with np.errstate(over="ignore"):
+        return _mix(seed, np.asarray(index))
+
+
+def _uniform(bits: Any) -> Any:
     mantissa = (bits >> np.uint64(12)) | np.uint64(0x3FF0000000000000)
-    return lax.bitcast_convert_type(mantissa, jnp.float64) - (1.0 - 2.0**-53)
+    return mantissa.view(np.float64) - (1.0 - 2.0**-53)
 
 
 def key_of(seed: Array, index: ArrayLike) -> Array:
@@ -35,9 +47,12 @@ def key_of(seed: Array, index: ArrayLike) -> Array:
 
 class Stream:
     """Successive draws from one seed. The position is counted while tracing, so make a stream inside the
-    loop body that uses it: `outer.fork()` before the loop, then `.at(index)` in it."""
+    loop body that uses it: `outer.fork()` before the loop, then `.at(index)` in it.
 
-    def __init__(self, seed: Array) -> None:
+    A NumPy array of seeds is that many streams on the host, whose draws have the seeds' axes first.
+    """
+
+    def __init__(self, seed: Any) -> None:
         self._seed = seed
         self._used = 0
 
@@ -48,7 +63,8 @@ class Stream:
     def _next(self, shape: tuple[int, ...] = ()) -> Array:
         size = int(np.prod(shape))
         self._used += size
-        return _bits(self._seed, np.arange(self._used - size, self._used).reshape(shape))
+        seed = self._seed.reshape(self._seed.shape + (1,) * len(shape)) if self._seed.ndim else self._seed
+        return _bits(seed, np.arange(self._used - size, self._used).reshape(shape))
 
     def fork(self) -> "Stream":
         """An independent stream."""
@@ -64,6 +80,19 @@ class Stream:
     def uniform(self, shape: tuple[int, ...] = ()) -> Array:
         """float64, strictly between 0 and 1."""
         return _uniform(self._next(shape))
+
+    def normal(self, shape: tuple[int, ...] = ()) -> Any:
+        uniform = self.uniform(shape)
+        return (jax.scipy.special if isinstance(uniform, jax.Array) else special).ndtri(uniform)
+
+    def gamma(self, shape: Any) -> Any:
+        """Gamma variates of unit rate, one for each entry of `shape` and, on the host, for each seed."""
+        if isinstance(self._seed, jax.Array):
+            return jax.random.gamma(self.key(), shape)
+        rng = np.random.default_rng(np.ravel(self._next())[:4])
+        return rng.standard_gamma(
+            shape, np.shape(shape) if np.ndim(shape) > self._seed.ndim else self._seed.shape
+        )
 
     def uniforms_at(self, index: Array, count: int) -> list[Array]:
         """`count` uniforms for each index, cheaper than through `at`. Draw nothing else from this stream."""

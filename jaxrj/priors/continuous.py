@@ -6,7 +6,6 @@ are relative to the prior's own scale: rescaling a prior with its data leaves th
 
 import abc
 import math
-from types import ModuleType
 from typing import Any
 
 import jax
@@ -15,12 +14,8 @@ import numpy as np
 from jax import Array, lax
 from scipy import special
 
+from jaxrj.priors.arrays import namespace
 from jaxrj.priors.settings import number, settings
-
-
-def _namespace(*values: Any) -> ModuleType:
-    """NumPy on the host, where every eager JAX operation would compile."""
-    return jnp if any(isinstance(value, jax.Array) for value in values) else np
 
 
 def _log_gamma(x: Any) -> Any:
@@ -28,15 +23,15 @@ def _log_gamma(x: Any) -> Any:
 
 
 def _log_sigmoid(u: Any) -> Any:
-    return -_namespace(u).logaddexp(0.0, -u)
+    return -namespace(u).logaddexp(0.0, -u)
 
 
 def _sigmoid(u: Any) -> Any:
-    return _namespace(u).exp(_log_sigmoid(u))
+    return namespace(u).exp(_log_sigmoid(u))
 
 
 def _logit(p: Any) -> Any:
-    xp = _namespace(p)
+    xp = namespace(p)
     return xp.log(p) - xp.log1p(-p)
 
 
@@ -87,13 +82,13 @@ class Gamma(Prior):
         return 0.0, math.inf
 
     def constrain(self, free: Any) -> Any:
-        return _namespace(free).exp(free) / self.rate
+        return namespace(free).exp(free) / self.rate
 
     def unconstrain(self, value: Any) -> Any:
-        return _namespace(value, self.rate).log(value * self.rate)
+        return namespace(value, self.rate).log(value * self.rate)
 
     def free_logdensity(self, free: Any) -> Any:
-        return self.shape * free - _namespace(free).exp(free) - _log_gamma(self.shape)
+        return self.shape * free - namespace(free).exp(free) - _log_gamma(self.shape)
 
     def quantile(self, p: Any) -> Any:
         return np.maximum(special.gammaincinv(self.shape, p), 1e-300) / self.rate
@@ -210,7 +205,7 @@ class LogUniform(_Flat):
         vars(self).update(low=low, high=number("high", self.high, low))
 
     def unconstrain(self, value: Any) -> Any:
-        xp = _namespace(value, self.low)
+        xp = namespace(value, self.low)
         return _logit(xp.log(value / self.low) / xp.log(self.high / self.low))
 
     def quantile(self, p: Any) -> Any:

@@ -103,6 +103,7 @@ class Plan:
     work: float = 2.0**20  # a run gives up after work / (mean k + 1) steps
     snapshot_bytes: int = 2**24
     padding: dict[str, Any] = dataclasses.field(default_factory=dict)  # the fill of each snapshot that grows
+    tempers: bool = False  # whether to turn to parallel tempering unasked, when plain chains disagree
     events: str = "events"  # their name in the diagnostics
 
 

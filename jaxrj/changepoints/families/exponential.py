@@ -3,9 +3,8 @@
 import math
 from typing import Any, NamedTuple, Self
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from numpy.typing import NDArray
 
 from jaxrj.changepoints.families import own_noise
@@ -17,7 +16,7 @@ from jaxrj.changepoints.families.tables import (
     resolution,
     sparse_minima,
 )
-from jaxrj.jump.elementary import log, mean_decay
+from jaxrj.jump.elementary import log, mean_decay, namespace
 from jaxrj.jump.stream import Stream
 from jaxrj.priors import Gamma, LogUniform, Prior
 from jaxrj.priors.continuous import Parameter, parameter
@@ -126,7 +125,7 @@ class Exponential(Family):
     def summarise(self, tables: Tables, start: Array, end: Array) -> Summary:
         count = (end - start).astype(float)
         lift = range_minimum(tables.minima, start, end)
-        excess = jnp.maximum(range_sum(tables.sums, start, end) - count * lift, 0.0)
+        excess = namespace(lift).maximum(range_sum(tables.sums, start, end) - count * lift, 0.0)
         return Summary(count, tables.lowest + lift, lift, excess)
 
     def log_common(self, tables: Tables) -> Array | float:
@@ -141,7 +140,7 @@ class Exponential(Family):
             value = own_noise.log_likelihood(prior, count, excess + count * (room - height))
         else:
             value = count * self.noise_rate * (lift - (room - height))
-        return jnp.where(height <= room, value, -jnp.inf)
+        return namespace(value).where(height <= room, value, -np.inf)
 
     def log_height_prior(self, height: Array) -> Array:
         return log(self.height_rate) - self.height_rate * height
@@ -154,18 +153,19 @@ class Exponential(Family):
         if prior := self._own_noise:
             return at_top + log(rate) + own_noise.Depth(prior, rate, count, excess).log_mass(room)
         fall = (count * self.noise_rate - rate) * room
-        return at_top - jnp.minimum(fall, 0.0) + log(rate * room * mean_decay(jnp.abs(fall)))
+        return at_top - namespace(fall).minimum(fall, 0.0) + log(rate * room * mean_decay(abs(fall)))
 
     def draw_segment(self, stream: Stream, summary: Summary) -> dict[str, Array]:
         count, room, _, excess = summary
         if prior := self._own_noise:
             depth = own_noise.Depth(prior, self.height_rate, count, excess).quantile(stream.uniform(), room)
-            noise = own_noise.draw_rate(stream.key(), prior, count, excess + count * depth)
+            noise = stream.gamma(prior.shape + count) / (prior.rate + excess + count * depth)
             return {"heights": self.origin + (room - depth), "noise_rate": noise}
         fall = (count * self.noise_rate - self.height_rate) * room
-        steep = jnp.maximum(jnp.abs(fall), 1e-100)
-        share = -lax.log1p(stream.uniform() * lax.expm1(-steep)) / steep
-        return {"heights": self.origin + room * jnp.where(fall > 0, 1 - share, share)}
+        xp = namespace(fall)
+        steep = xp.maximum(abs(fall), 1e-100)
+        share = -xp.log1p(stream.uniform() * xp.expm1(-steep)) / steep
+        return {"heights": self.origin + room * xp.where(fall > 0, 1 - share, share)}
 
 
 def _noise_scale(y: NDArray[Any]) -> float:

@@ -1,11 +1,9 @@
 """Exponential noise whose rate belongs to one segment, under a Gamma prior."""
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 
-from jaxrj.jump.elementary import log
+from jaxrj.jump.elementary import log, log_gamma, namespace
 from jaxrj.priors import Gamma
 
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(16)
@@ -17,14 +15,10 @@ def log_likelihood(prior: Gamma, count: Array, noise: Array) -> Array:
     shape = prior.shape + count
     return (
         prior.shape * log(prior.rate)
-        - lax.lgamma(prior.shape)
-        + lax.lgamma(shape)
+        - log_gamma(prior.shape)
+        + log_gamma(shape)
         - shape * log(prior.rate + noise)
     )
-
-
-def draw_rate(key: Array, prior: Gamma, count: Array, noise: Array) -> Array:
-    return jax.random.gamma(key, prior.shape + count) / (prior.rate + noise)
 
 
 class Depth:
@@ -38,39 +32,40 @@ class Depth:
         self.rate = height_rate
         self.power = prior.shape + count
         self.width = (prior.rate + excess) / count
+        self.xp = namespace(self.rate, self.width)
 
     def _stretch(self, depth: Array) -> Array:
-        return jnp.log1p(depth / self.width)
+        return self.xp.log1p(depth / self.width)
 
     def log_mass(self, limit: Array) -> Array:
         """The log of the integral from 0 to `limit`."""
-        rate, power, width, limit = jnp.broadcast_arrays(self.rate, self.power, self.width, limit)
-        trough = jnp.clip(power / rate - width, 0.0, limit)
+        xp = self.xp
+        rate, power, width, limit = xp.broadcast_arrays(self.rate, self.power, self.width, limit)
+        trough = xp.clip(power / rate - width, 0.0, limit)
         near, far = self._stretch(trough), self._stretch(limit)
         # The log integrand is convex, so it lies under its chord, whose slope says where to stop.
         fall = (power - 1) * near - rate * trough
         rise = rate * (limit - trough) - power * (far - near)
-        before = near * _REACH / jnp.maximum(fall, _REACH)
-        after = (limit - trough) * _REACH / jnp.maximum(rise, _REACH)
-        top = jnp.maximum(rate * limit - power * far, 0.0)
+        before = near * _REACH / xp.maximum(fall, _REACH)
+        after = (limit - trough) * _REACH / xp.maximum(rise, _REACH)
+        top = xp.maximum(rate * limit - power * far, 0.0)
 
         def nodes(values: np.ndarray) -> Array:
-            return jnp.asarray(values).reshape(-1, *[1] * limit.ndim)
+            return xp.asarray(values).reshape(-1, *[1] * limit.ndim)
 
         share, weight = nodes((_NODES + 1) / 2), nodes(_WEIGHTS / 2)
         stretch, depth = before * share, limit - after * share
-        falling = jnp.exp(rate * width * (jnp.exp(stretch) - 1) - (power - 1) * stretch - top)
-        rising = jnp.exp(rate * depth - power * log(1 + depth / width) - top)
-        return top + log(jnp.sum(weight * (before * width * falling + after * rising), axis=0))
+        falling = xp.exp(rate * width * (xp.exp(stretch) - 1) - (power - 1) * stretch - top)
+        rising = xp.exp(rate * depth - power * log(1 + depth / width) - top)
+        return top + log(xp.sum(weight * (before * width * falling + after * rising), axis=0))
 
     def quantile(self, p: Array, limit: Array) -> Array:
         """By bisection on the stretched scale, to a billionth of its range."""
-        wanted = self.log_mass(limit) + jnp.log(p)
-
-        def halve(_: Array, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
-            middle = (bounds[0] + bounds[1]) / 2
-            short = self.log_mass(self.width * jnp.expm1(middle)) < wanted
-            return jnp.where(short, middle, bounds[0]), jnp.where(short, bounds[1], middle)
-
-        low, high = lax.fori_loop(0, 30, halve, (jnp.zeros_like(wanted), self._stretch(limit)))
-        return self.width * jnp.expm1((low + high) / 2)
+        xp = self.xp
+        wanted = self.log_mass(limit) + xp.log(p)
+        low, high = xp.zeros_like(wanted), self._stretch(limit)
+        for _ in range(30):
+            middle = (low + high) / 2
+            short = self.log_mass(self.width * xp.expm1(middle)) < wanted
+            low, high = xp.where(short, middle, low), xp.where(short, high, middle)
+        return self.width * xp.expm1((low + high) / 2)

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import NDArray
 
+from jaxrj.jump.elementary import namespace
 from jaxrj.jump.padded import take
 
 
@@ -31,10 +32,17 @@ def sparse_minima(values: NDArray[Any], size: int) -> NDArray[Any]:
     return table
 
 
-def range_minimum(table: Array, start: Array, end: Array) -> Array:
-    row = 31 - lax.clz(jnp.maximum(end - start, 1).astype(jnp.int32))
+def _floor_log2(length: Any) -> Any:
+    if isinstance(length, Array):
+        return 31 - lax.clz(jnp.maximum(length, 1).astype(jnp.int32))
+    return np.frexp(np.maximum(length, 1))[1] - 1
+
+
+def range_minimum(table: Any, start: Any, end: Any) -> Any:
+    row = _floor_log2(end - start)
     flat, offset = table.reshape(-1), row * table.shape[1]
-    return jnp.minimum(take(flat, offset + start), take(flat, offset + end - (1 << row)))
+    first, second = take(flat, offset + start), take(flat, offset + end - (1 << row))
+    return namespace(first).minimum(first, second)
 
 
 def resolution(values: NDArray[Any]) -> float:

@@ -1,0 +1,13 @@
+"""One formula for the host and the device."""
+
+from types import ModuleType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+def namespace(*values: Any) -> ModuleType:
+    """`jax.numpy` if any value is a JAX array. Otherwise NumPy, where an eager JAX operation would compile."""
+    return jnp if any(isinstance(value, jax.Array) for value in values) else np
