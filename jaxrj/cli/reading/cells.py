@@ -30,7 +30,7 @@ def numbers(table: Table, column: Column, decimal: str | None) -> np.ndarray:
     fits = {mark: column.select(f"coalesce({test}, true)") for mark, test in _IS_NUMBER.items()}
     column.refuse(
         ~(fits["."] | fits[","]),
-        "is not a number. Correct it, empty the cell to make a gap, or choose another column with --column",
+        "is not a number. Correct it, declare it a gap with --missing, or choose another --column",
     )
     mark = column.decimal or decimal or _decimal_mark(table, column, fits)
     column.refuse(~fits[mark], f"is not a number with the decimal mark {mark!r}. Correct it or set --decimal")

@@ -4,71 +4,78 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from jaxrj.cli.reading.cells import IS_CLOCK, IS_DATE, IS_NUMBER, dates, numbers, numeric_times
+from jaxrj.cli.reading.gaps import Missing, values, without_words
+from jaxrj.cli.reading.labels import codes, refuse_interleaving
 from jaxrj.cli.reading.table import Column, Table, listed, open_table
 
 Source = str | os.PathLike[str]
-Missing = float | Sequence[float] | None
+Names = str | Sequence[str] | None
 
 _TIME_NAME = re.compile(
     r"(t|ts|times?|(.*[ _])?(date|timestamp|epoch)|date[ _]?time|unix[ _]?time|year|month|week|day|period"
     r"|index|step|__index_level_0__)([ _](s|ms|utc)| ?[(\[].*)?",
     re.I,
 )
-_GROUP_NAME = re.compile(
-    r"host(name)?|series|group|symbol|ticker|sensor|device|station|metric|variable", re.I
-)
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """Values `y` (NaN is a gap) at ascending times `x`, and the names of the columns they came from."""
+    """Values `y` (NaN is a gap) at ascending times `x`, and the names of the columns they came from.
+
+    `data` holds further columns in the same order, as `jaxrj.sample` takes them.
+    """
 
     y: np.ndarray
     x: np.ndarray
-    column: str
+    column: str | tuple[str, ...]
     time: str | None
+    data: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def read_series(
     path: Source,
-    column: str | None = None,
+    column: Names = None,
     time: str | None = None,
     *,
     decimal: str | None = None,
     day_first: bool | None = None,
     encoding: str = "utf-8",
     missing: Missing = None,
+    data: Mapping[str, str] | None = None,
 ) -> Series:
     """Read one series from a delimited, gzipped or Parquet file, or from standard input (`"-"`).
 
     `column` and `time` are needed only where several columns could serve; `time="none"` keeps the order
     of the rows. `decimal` ("." or ",") and `day_first` settle spellings such as 1.234 and 01/02/2024.
-    Values equal to a number in `missing` become gaps. A wrong or ambiguous file raises ValueError.
+    Values equal to a number or a word in `missing` become gaps, as do all below zero if it holds "negative".
+    Several names in `column` give a `y` of shape `(n, d)`. `data={"trials": "visits"}` also reads the column
+    visits, as `series.data["trials"]`. A wrong or ambiguous file raises ValueError.
     """
     with open_table(path, encoding, decimal) as table:
-        return _read(table, None, column, time, decimal, day_first, missing)[""]
+        return _read(table, None, column, time, decimal, day_first, missing, data or {})[""]
 
 
 def read_groups(
     path: Source,
     by: str,
-    column: str | None = None,
+    column: Names = None,
     time: str | None = None,
     *,
     decimal: str | None = None,
     day_first: bool | None = None,
     encoding: str = "utf-8",
     missing: Missing = None,
+    data: Mapping[str, str] | None = None,
 ) -> dict[str, Series]:
     """Read a long table as one series per label in column `by`, in order of first appearance."""
     with open_table(path, encoding, decimal) as table:
-        return _read(table, table.find(by, "--by"), column, time, decimal, day_first, missing)
+        return _read(table, by, column, time, decimal, day_first, missing, data or {})
 
 
 def read_columns(
@@ -82,57 +89,60 @@ def read_columns(
 ) -> dict[str, np.ndarray]:
     """Read columns as float64 or datetime64, in file order, under the names they were asked for by."""
     with open_table(path, encoding, decimal) as table:
-        found = {name: table.find(name, "the option") for name in names}
+        found = {name: without_words(table.find(name, "the option"), missing) for name in names}
         return {
-            name: dates(c, day_first) if c.share(IS_DATE) > 0.5 else _values(table, c, decimal, missing)
+            name: dates(c, day_first) if c.share(IS_DATE) > 0.5 else values(table, c, decimal, missing)
             for name, c in found.items()
         }
 
 
-def _values(table: Table, column: Column, decimal: str | None, missing: Missing) -> np.ndarray:
-    y = numbers(table, column, decimal)
-    y = y if missing is None else np.where(np.isin(y, missing), np.nan, y)
-    if np.isnan(y).all():
-        raise ValueError(f"Column {column.name!r} has only gaps. Check --column and --missing.")
-    return y
-
-
 def _read(
     table: Table,
-    by: Column | None,
-    column: str | None,
+    label_name: str | None,
+    column: Names,
     time: str | None,
     decimal: str | None,
     day_first: bool | None,
     missing: Missing,
+    data: Mapping[str, str],
 ) -> dict[str, Series]:
-    value = None if column is None else table.find(column, "--column")
-    free = [c for c in table.columns if c not in (by, value)]
+    by = None if label_name is None else table.find(label_name, "--by")
+    table = replace(table, columns=[c if c == by else without_words(c, missing) for c in table.columns])
+    chosen = [
+        table.find(name, "--column") for name in ([column] if isinstance(column, str) else column or ())
+    ]
+    further = {key: table.find(name, f"--{key}") for key, name in data.items()}
+    taken = [*chosen, *further.values(), *filter(None, [by])]
+    free = [c for c in table.columns if c not in taken]
     untimed = time == "none" and all(c.name != time for c in free)
     when = None if time is None or untimed else table.find(time, "--time")
-    if (value or by) and (value == by or (when and when in (value, by))):
-        raise ValueError("--column, --time and --by must name different columns.")
+    if twice := [c for c in taken if c == when or taken.count(c) > 1]:
+        raise ValueError(f"Column {twice[0].name!r} is named twice. The options must name different columns.")
     if time is None:
-        when = _time_column(table, free, value)
-    value = value or _value_column(table, [c for c in free if c != when])
-    others = [c for c in free if c not in (when, value)]
-    y = _values(table, value, decimal, missing)
+        when = _time_column(table, free, bool(chosen))
+    chosen = chosen or [_value_column(table, [c for c in free if c != when])]
+    others = [c for c in free if c not in (when, *chosen)]
+    each = [values(table, c, decimal, missing) for c in chosen]
+    y = np.column_stack(each) if len(each) > 1 else each[0]
+    names = tuple(c.name for c in chosen) if len(each) > 1 else chosen[0].name
+    extra = {key: values(table, c, decimal, missing) for key, c in further.items()}
     x = None if when is None else _times(table, when, others, decimal, day_first)
 
     groups = {"": np.arange(len(y))}
     group = np.zeros(len(y), np.int64)
     if by:
         by.refuse(by.select("raw = ''"), "is empty, so the row is in no group of --by")
-        group, labels = _codes(by), by.select("raw")
+        group, labels = codes(by), by.select("raw")
         order = np.argsort(group, kind="stable")
         groups = {labels[r[0]]: r for r in np.split(order, np.flatnonzero(np.diff(group[order])) + 1)}
     if not untimed:
-        _refuse_interleaving(others, group, x, by)
-    if when is None or x is None:
-        return {label: Series(y[r], np.arange(len(r)), value.name, None) for label, r in groups.items()}
+        refuse_interleaving(others, group, x, by)
 
     series = {}
     for label, rows in groups.items():
+        if when is None or x is None:
+            series[label] = Series(y[rows], np.arange(len(rows)), names, None, _taken(extra, rows))
+            continue
         rises, falls = (x[rows[1:]] > x[rows[:-1]]).sum(), (x[rows[1:]] < x[rows[:-1]]).sum()
         if rises and falls and time is None and x.dtype.kind != "M":  # it may be a duration
             raise ValueError(
@@ -141,17 +151,21 @@ def _read(
             )
         rows = rows[::-1] if falls > rises else rows  # newest first, among repeated times too
         rows = rows[np.argsort(x[rows], kind="stable")]
-        series[label] = Series(y[rows], x[rows], value.name, when.name)
+        series[label] = Series(y[rows], x[rows], names, when.name, _taken(extra, rows))
     return series
 
 
-def _time_column(table: Table, free: list[Column], value: Column | None) -> Column | None:
+def _taken(arrays: dict[str, np.ndarray], rows: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: array[rows] for name, array in arrays.items()}
+
+
+def _time_column(table: Table, free: list[Column], value_named: bool) -> Column | None:
     if len(table.columns) == 1:
         return None
     found = [c for c in free if c.share(IS_DATE) > 0.5]
     if not found:
         found = [c for c in free if _TIME_NAME.fullmatch(c.name) or (c is free[0] and _counts_time(c))]
-        if value is None and not any(
+        if not value_named and not any(
             c.share(IS_NUMBER) or not c.share("true") for c in free if c not in found
         ):
             found = [c for c in found if not c.name.lower().startswith("time")]  # as in "commit,time"
@@ -204,38 +218,3 @@ def _times(
         others.remove(clocks[0])
         when = replace(when, sql=f"{when.sql} || ' ' || {clocks[0].sql}")
     return dates(when, day_first)
-
-
-def _codes(column: Column) -> np.ndarray:
-    """One integer per distinct cell, rising in order of first appearance."""
-    return column.select("min(row) OVER (PARTITION BY raw)")
-
-
-def _refuse_interleaving(
-    others: list[Column], group: np.ndarray, x: np.ndarray | None, by: Column | None
-) -> None:
-    """Refuse a column of labels that accounts for repeated times, or that is named like a series label."""
-    if not others:
-        return
-    n = len(group)
-    slot = np.arange(n) if x is None else _pairs(group, np.unique(x, return_inverse=True)[1])
-    repeats = n - 1 - slot.max()
-    for other in others:
-        named = _GROUP_NAME.fullmatch(other.name)
-        if not named and repeats < n / 10:
-            continue
-        label = _pairs(group, _codes(other))
-        count, unexplained = label.max() + 1, n - 1 - _pairs(slot, label).max()
-        explains = repeats >= n / 10 and unexplained <= repeats / 10
-        alternates = named and len(np.flatnonzero(np.diff(label[np.argsort(group, kind="stable")]))) >= count
-        if len(np.unique(group)) < count <= n / 2 and (explains or alternates):
-            fix = "Split the file by it" if by else f"Pass --by {other.name!r} to fit each"
-            raise ValueError(
-                f"Column {other.name!r} shows several interleaved series. "
-                f"{fix}, or pass --time none to take the rows as one series in file order."
-            )
-
-
-def _pairs(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Number the distinct pairs of two arrays of codes from 0."""
-    return np.unique(a * (b.max() + 1) + b, return_inverse=True)[1]

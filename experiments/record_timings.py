@@ -1,0 +1,54 @@
+"""Record the timings that `jaxrj demo` fits. Run it on an idle machine.
+
+    python experiments/record_timings.py [FOLDER]
+
+steps.csv times one SHA-256 hash again and again, while the size of its input changes at known runs. A run
+can be delayed but never hurried, so the times lie on a floor that steps. sizes.csv times a sort of a list of
+random length, so that the whole distribution of times moves with the length.
+"""
+
+import argparse
+import csv
+import hashlib
+import random
+import time
+from pathlib import Path
+
+SEGMENTS = [(300, 64), (220, 72), (260, 66), (120, 80), (300, 70)]  # runs, kilobytes
+SORTS = 400
+
+
+def microseconds(operation, argument):
+    began = time.perf_counter_ns()
+    operation(argument)
+    return (time.perf_counter_ns() - began) / 1000
+
+
+def steps():
+    inputs = {size: random.randbytes(1024 * size) for _, size in SEGMENTS}
+    sizes = [size for runs, size in SEGMENTS for _ in range(runs)]
+    return [(run, microseconds(hashlib.sha256, inputs[size]), size) for run, size in enumerate(sizes)]
+
+
+def sorts():
+    lists = [[random.random() for _ in range(random.randint(100, 2000))] for _ in range(SORTS)]
+    return [(len(items), microseconds(sorted, items)) for items in lists]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", nargs="?", type=Path, default=Path(__file__).parents[1] / "jaxrj" / "data")
+    folder = parser.parse_args().folder
+    random.seed(0)
+    for name, header, record in (
+        ("steps.csv", ["run", "microseconds", "kilobytes"], steps),
+        ("sizes.csv", ["length", "microseconds"], sorts),
+    ):
+        record()  # lets the clock rate and the caches settle
+        rows = record()
+        with (folder / name).open("w", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerows([header, *rows])
+
+
+if __name__ == "__main__":
+    main()

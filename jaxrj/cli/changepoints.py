@@ -1,0 +1,135 @@
+"""`jaxrj changepoints`."""
+
+import enum
+import warnings
+from typing import TYPE_CHECKING, Annotated, Any
+
+import jaxrj
+from jaxrj.cli import options
+from jaxrj.cli.options import option
+from jaxrj.cli.outputs import Outputs
+from jaxrj.cli.process import BAD_INPUT, say, start_jax, warn
+
+if TYPE_CHECKING:
+    from jaxrj.cli.reading import Series
+
+_FAMILIES = ("auto", "exponential", "gaussian", "robust", "poisson", "binomial", "gamma", "linear")
+Family = enum.StrEnum("Family", _FAMILIES)  # type: ignore[misc]
+
+
+def changepoints(
+    file: options.File,
+    column: Annotated[
+        list[str] | None,
+        option("--column", "NAME", "The column of values. Repeat it for columns that change together."),
+    ] = None,
+    time: options.Time = None,
+    by: Annotated[str | None, option("--by", "NAME", "Fit one series for each label in this column.")] = None,
+    family: Annotated[
+        Family,
+        option(
+            "--family",
+            "NAME",
+            f"The noise in a segment: {', '.join(_FAMILIES[1:])}. By default it is chosen from the data.",
+            case_sensitive=False,
+        ),
+    ] = Family("auto"),  # noqa: B008
+    exposure: Annotated[str | None, option("--exposure", "NAME", "The column of Poisson exposures.")] = None,
+    trials: Annotated[str | None, option("--trials", "NAME", "The column of binomial trials.")] = None,
+    min_length: Annotated[int, option("--min-length", "N", "The fewest points in a segment.", min=1)] = 1,
+    k_max: Annotated[int | None, option("--k-max", "N", "The most changes allowed.", min=0)] = None,
+    min_size: options.MinSize = None,
+    every: options.All = False,
+    missing: options.Missing = None,
+    decimal: options.Decimal = None,
+    day_first: options.DayFirst = None,
+    encoding: options.Encoding = "utf-8",
+    as_json: options.Json = False,
+    plot: options.Plot = None,
+    save: options.Save = None,
+    seed: options.Seed = 0,
+    chains: options.Chains = None,
+    draws: options.Draws = None,
+) -> int:
+    """Find where a series changes, and how surely.
+
+    \b
+    Examples:
+      jaxrj changepoints latency.csv --plot latency.png
+      jaxrj changepoints probes.csv --column rtt --by host --missing negative --json
+
+    With --by, --plot fit.png writes fit-LABEL.png for each group, and --save does likewise.
+    """
+    from jaxrj.cli import reading, reports
+
+    outputs = Outputs(file, plot, save)
+    data = {name: given for name, given in (("exposure", exposure), ("trials", trials)) if given}
+    name = _family_name(family.value, data)
+    how: dict[str, Any] = {"decimal": decimal, "day_first": day_first, "encoding": encoding}
+    how |= {"missing": missing, "data": data}
+    if by is None:
+        groups = {"": reading.read_series(file, column, time, **how)}
+    else:
+        groups = reading.read_groups(file, by, column, time, **how)
+    files = {"": outputs} if by is None else outputs.for_groups(groups)
+
+    start_jax()
+    import numpy as np
+
+    from jaxrj.cli.answers import changepoint_report
+
+    reports.warn_of_sentinels(np.concatenate([series.y for series in groups.values()]))
+    chosen = None if name == "auto" else getattr(jaxrj.families, name.capitalize())()
+    model = jaxrj.Changepoints(chosen, k_max=k_max, min_length=min_length)
+    run: dict[str, Any] = {"seed": seed, "chains": chains, "draws": draws}
+    if by is None:
+        series = groups[""]
+        fit = jaxrj.sample(model, series.y, series.x, data=series.data or None, **run)
+        fit.notes |= reports.notes_on(file, series)
+        return changepoint_report(fit, min_size, every).deliver(outputs, as_json)
+
+    found = {}
+    for label, fit in _fit_groups(model, groups, run).items():
+        fit.notes |= reports.notes_on(file, groups[label])
+        fit.notes["read"] = f"Group {label!r}. {fit.notes['read']}"
+        found[label] = changepoint_report(fit, min_size, every)
+        if not fit.converged:
+            warn(f"group {label!r}: {fit.verdict()}")
+    if as_json:
+        say(reports.to_json({label: report.record() for label, report in found.items()}))
+    elif found:
+        say("\n\n".join(report.text() for report in found.values()))
+    for label, report in found.items():
+        report.write(files[label], quiet=as_json)
+    return BAD_INPUT if len(found) < len(groups) else max(report.status for report in found.values())
+
+
+def _family_name(name: str, data: dict[str, str]) -> str:
+    """--exposure and --trials each belong to one family, and so choose it."""
+    if len(data) > 1:
+        raise ValueError("--exposure is for counts of events and --trials for successes. Pass only one.")
+    for key, owner in (("exposure", "poisson"), ("trials", "binomial")):
+        if key in data and name not in ("auto", owner):
+            raise ValueError(f"--{key} is for --family {owner}, not {name}.")
+        name = owner if key in data else name
+    return name
+
+
+def _fit_groups(model: Any, groups: dict[str, "Series"], run: dict[str, Any]) -> dict[str, Any]:
+    """One batched run. A group that can't be fitted is named and left out."""
+    from jaxrj.cli.reports import refuse_group
+    from jaxrj.run import inputs
+
+    usable = {}
+    for label, series in groups.items():
+        try:
+            model.count_range(int(inputs.observed(inputs.observations(series.y)).sum()))
+        except ValueError as error:
+            refuse_group(label, error)
+        else:
+            usable[label] = series
+    if not usable:
+        return {}
+    ys, xs, data = ({label: getattr(s, part) for label, s in usable.items()} for part in ("y", "x", "data"))
+    with warnings.catch_warnings(action="ignore", category=jaxrj.ConvergenceWarning):
+        return jaxrj.sample_many(model, ys, xs, data=data if any(data.values()) else None, **run)

@@ -1,0 +1,59 @@
+"""The options that several commands share."""
+
+from typing import Annotated, Any
+
+import typer
+
+
+def option(name: str, metavar: str | None, text: str, **settings: Any) -> Any:
+    return typer.Option(name, metavar=metavar, help=text, show_default=False, **settings)
+
+
+File = Annotated[
+    str,
+    typer.Argument(metavar="FILE", help="A CSV or other delimited table, or Parquet; - is standard input."),
+]
+Time = Annotated[
+    str | None, option("--time", "NAME", "The column of times, or none to keep the order of the rows.")
+]
+Missing = Annotated[
+    list[str] | None,
+    option(
+        "--missing", "VALUE", "A number or word that marks a gap, or negative for all below 0. Repeatable."
+    ),
+]
+Decimal = Annotated[str | None, option("--decimal", ".|,", "The decimal mark, where 1.234 could be either.")]
+DayFirst = Annotated[bool | None, option("--day-first/--month-first", None, "How to read 01/02/2024.")]
+Encoding = Annotated[str, option("--encoding", "NAME", "Such as cp1252 or utf-16. The default is UTF-8.")]
+
+Json = Annotated[bool, option("--json", None, "Print the results as JSON.")]
+Plot = Annotated[str | None, option("--plot", "PATH", "Write a figure: .png, .pdf or .svg.")]
+Save = Annotated[str | None, option("--save", "PATH", "Save the fit, for jaxrj show, jaxrj.load or ArviZ.")]
+Seed = Annotated[int, option("--seed", "N", "The same seed gives the same result. The default is 0.", min=0)]
+Chains = Annotated[int | None, option("--chains", "N", "The default suits the machine.", min=1)]
+Draws = Annotated[int | None, option("--draws", "N", "Per chain. By default, until converged.", min=1)]
+
+MinSize = Annotated[
+    float | None,
+    option("--min-size", "SIZE", "Report only changes in level this large, in the data's units.", min=0),
+]
+All = Annotated[bool, option("--all", None, "List every change, not only the 30 largest.")]
+At = Annotated[
+    list[str] | None,
+    option("--at", "X", "Where to predict: a number or a date, or a,b for two covariates. Repeatable."),
+]
+
+
+def _confidence(levels: list[float] | None) -> list[float] | None:
+    for level in levels or ():
+        if not 0.5 <= level < 1:
+            raise typer.BadParameter(f"{level:g} is not from 0.5 up to 1. For 99%, pass 0.99.")
+    return levels
+
+
+Levels = Annotated[
+    list[float] | None,
+    option(
+        "--level", "P", "For value at risk. Repeatable. The default is 0.95 and 0.99.", callback=_confidence
+    ),
+]

@@ -1,0 +1,107 @@
+"""A command as a process: its streams, its exit status, and the settings that are the whole process's."""
+
+import contextlib
+import functools
+import gc
+import logging
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+import typer
+
+DONE, BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 0, 2, 3, 130
+
+
+def say(text: str, stream: TextIO | None = None) -> None:
+    """Print plain text. A reader that has gone, as `head` does, doesn't stop files from being written."""
+    stream = stream or sys.stdout
+    encoding = stream.encoding or "utf-8"
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def warn(message: Any, *_: Any, **__: Any) -> None:
+    say(f"Warning: {message}", sys.stderr)
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[None]:
+    """Ctrl-C ends quietly, whatever error an extension module turns it into. A second one ends at once."""
+
+    def interrupt(*_: Any) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        raise KeyboardInterrupt
+
+    def swallowed(event: Any) -> None:
+        """JAX runs code in garbage collections, where Python can only print an exception and go on."""
+        if event.exc_type is not KeyboardInterrupt:
+            return hook(event)
+        os._exit(INTERRUPTED)
+
+    handler, hook = signal.getsignal(signal.SIGINT), sys.unraisablehook
+    if handler is signal.default_int_handler:  # a job in the background ignores the signal
+        signal.signal(signal.SIGINT, interrupt)
+    sys.unraisablehook = swallowed
+    try:
+        yield
+    except (KeyboardInterrupt, Exception) as error:
+        if isinstance(error, KeyboardInterrupt) or signal.getsignal(signal.SIGINT) not in (
+            interrupt,
+            handler,
+        ):
+            raise typer.Exit(INTERRUPTED) from None
+        raise
+    finally:
+        sys.unraisablehook = hook
+        if signal.getsignal(signal.SIGINT) is interrupt:
+            signal.signal(signal.SIGINT, handler)
+
+
+def guarded(command: Callable[..., int]) -> Callable[..., None]:
+    """Turn what a command returns or raises into an exit status, and its warnings into single lines."""
+
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        try:
+            with _interruptible(), warnings.catch_warnings():
+                warnings.showwarning = warn
+                warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+                logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it complains of a read-only home
+                status = command(**arguments)
+        except (ValueError, OSError, MemoryError) as error:
+            say(f"Error: {str(error) or 'out of memory. Try fewer --chains.'}", sys.stderr)
+            status = BAD_INPUT
+        raise typer.Exit(status)
+
+    return run
+
+
+def cache_folder() -> Path | None:
+    """Where compiled programs are kept, if the user has a place that can be written to."""
+    base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = Path(base, "jaxrj")
+    if not folder.is_absolute():
+        return None
+    with contextlib.suppress(OSError):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    return folder if os.access(folder, os.W_OK) else None
+
+
+def start_jax() -> None:
+    """Load JAX, keeping every compiled program for the next command."""
+    gc.set_threshold(100_000)  # importing and tracing make many objects and little garbage
+    import jax
+
+    folder = os.environ.get("JAX_COMPILATION_CACHE_DIR") or cache_folder()
+    if folder:
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
+    gc.freeze()
