@@ -1,0 +1,1 @@
+"""Density regression with normalized kernel-weighted random measures (Griffin)."""

@@ -1,0 +1,7 @@
+"""The law of an observation given its atom, and the prior on atoms."""
+
+from jaxrj.measures.components.base import Component
+from jaxrj.measures.components.normal import Linear, Normal
+from jaxrj.measures.components.volatility import Volatility
+
+__all__ = ["Component", "Linear", "Normal", "Volatility"]

@@ -1,0 +1,6 @@
+"""How an atom's weight falls away from its place."""
+
+from jaxrj.measures.kernels.base import Kernel
+from jaxrj.measures.kernels.standard import Box, Gaussian, Laplace, OrnsteinUhlenbeck
+
+__all__ = ["Box", "Gaussian", "Kernel", "Laplace", "OrnsteinUhlenbeck"]

@@ -1,0 +1,6 @@
+"""The law of the random measure at any one x."""
+
+from jaxrj.measures.marginals.base import Marginal
+from jaxrj.measures.marginals.standard import NGG, Dirichlet
+
+__all__ = ["NGG", "Dirichlet", "Marginal"]
