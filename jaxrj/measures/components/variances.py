@@ -11,8 +11,8 @@ import numpy as np
 from jax import Array
 
 from jaxrj.jump import padded
+from jaxrj.jump.elementary import namespace
 from jaxrj.jump.stream import Stream
-from jaxrj.priors.continuous import _namespace as namespace
 
 _NODES = 48
 _DEPTH = 30.0  # quadrature stops where the log density has fallen by this

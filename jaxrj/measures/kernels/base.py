@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxrj.jump.elementary import namespace
 from jaxrj.measures.parts import Part
 from jaxrj.priors import Gamma, LogUniform
-from jaxrj.priors.continuous import _namespace as namespace
 from jaxrj.priors.continuous import parameter
 from jaxrj.priors.settings import replace
 

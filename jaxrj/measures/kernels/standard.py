@@ -3,7 +3,8 @@
 import math
 from typing import Any, ClassVar
 
-from jaxrj.measures.kernels.base import Kernel, namespace
+from jaxrj.jump.elementary import namespace
+from jaxrj.measures.kernels.base import Kernel
 from jaxrj.priors.settings import settings
 
 
