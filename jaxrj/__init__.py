@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from jaxrj.measures.model import DensityRegression
     from jaxrj.run.driver import ConvergenceWarning, sample
     from jaxrj.run.many import sample_many
+    from jaxrj.run.run import Interrupted
     from jaxrj.run.simulation import simulate
     from jaxrj.studies.calibration import calibrate
     from jaxrj.studies.study import study
@@ -32,6 +33,7 @@ _HOMES = {
     "Changepoints": "changepoints.model",
     "ConvergenceWarning": "run.driver",
     "DensityRegression": "measures.model",
+    "Interrupted": "run.run",
     "Model": "custom.model",
     "autocorrelation": "measures.correlation",
     "calibrate": "studies.calibration",
@@ -53,6 +55,7 @@ __all__ = [
     "Changepoints",
     "ConvergenceWarning",
     "DensityRegression",
+    "Interrupted",
     "Model",
     "__version__",
     "autocorrelation",

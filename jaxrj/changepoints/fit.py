@@ -114,7 +114,7 @@ class ChangepointFit(Fit):
         )
 
     def verdict(self) -> str:
-        if self.notes.get("exact"):
+        if self.diagnostics.exact:
             return f"Exact, from recursions, with {self.scalars['k'].size:,} independent draws."
         return super().verdict()
 

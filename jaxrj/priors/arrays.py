@@ -9,5 +9,5 @@ import numpy as np
 
 
 def namespace(*values: Any) -> ModuleType:
-    """`jax.numpy` if any value is a JAX array. Otherwise NumPy, where an eager JAX operation would compile."""
+    """`jax.numpy` if any value is a JAX array, else NumPy: an eager JAX operation would compile."""
     return jnp if any(isinstance(value, jax.Array) for value in values) else np

@@ -47,6 +47,8 @@ def replace(value: T, **changes: Any) -> T:
 
 def number(name: str, value: Any, above: float = -math.inf, below: float = math.inf) -> float:
     """`value` as a float strictly between the bounds, or a ValueError that names the argument."""
+    if any(isinstance(x, jax.core.Tracer) for x in (value, above, below)):
+        return value  # a prior built from other parameters, under jit
     scalar = value.item() if getattr(value, "shape", None) == () else value
     if isinstance(scalar, numbers.Real) and above < float(scalar) < below:
         return float(scalar)

@@ -1,161 +1,174 @@
-"""A population of chains, split into blocks that run on every core."""
+"""A population of chains, split into blocks that run on every core, device and host."""
 
 import dataclasses
 import functools
-import os
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.run.chunk import Block, Output, run_chunk
-from jaxrj.run.protocol import Ensemble, Plan, Problem
+from jaxrj.run.chunk import Block, Output, bytes_needed
+from jaxrj.run.machine import Machine, largest_batch
+from jaxrj.run.protocol import Ensemble, Observation, Problem
 from jaxrj.run.record import Record
 
-SUPERCHAINS = 16
 _ROUND_SECONDS = 0.25  # how long blocks run between meetings, for progress, overflow and interrupts
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def default_chains(plan: Plan) -> int:
-    return plan.block * max(2, cores()) if jax.default_backend() == "cpu" else plan.device_chains
-
-
-def _block_size(plan: Plan, chains: int) -> int:
-    """Independent of the number of cores, so that results are too."""
-    if jax.default_backend() != "cpu" or chains < 4:
-        return chains
-    return -(-chains // max(2, -(-chains // plan.block)))
-
-
-@functools.cache
-def _workers(process: int) -> ThreadPoolExecutor:
-    """Threads don't survive a fork, so each process has its own."""
-    return ThreadPoolExecutor(cores(), thread_name_prefix="jaxrj")
-
-
 def _join(trees: list[Any], axis: int) -> Any:
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis), *trees)
+    return trees[0] if len(trees) == 1 else jax.tree.map(lambda *parts: np.concatenate(parts, axis), *trees)
+
+
+def size_of(tree: Any) -> int:
+    return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _observe(sampler: Any, state: Any, data: Any) -> Observation:
+    return sampler.observe(state, data)
+
+
+def observed_shapes(ensemble: Ensemble) -> Observation:
+    state = jax.tree.map(lambda x: np.asarray(x)[0], ensemble.states)
+    return _observe.eval_shape(ensemble.sampler, state, ensemble.data)
 
 
 class Chains:
     """Runs a problem's chains. A draw depends on its chain's seed and its step number, and not on how steps
-    are cut into chunks or chains into blocks."""
+    are cut into chunks or chains into blocks.
 
-    def __init__(self, problem: Problem, ensemble: Ensemble, seeds: NDArray[Any], superchain: NDArray[Any]):
-        self.problem = problem
-        self.step = 0
+    Attributes are replaced and never changed in place, so a shallow copy is a moment of the run.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        machine: Machine,
+        seeds: NDArray[Any],
+        ensemble: Ensemble,
+        record: Record,
+        step: int = 0,
+    ) -> None:
+        self.problem, self.machine, self.step = problem, machine, step
         self._seeds = seeds
-        self._superchain = superchain
         self._pace = 0.0  # seconds a step
-        size = _block_size(problem.plan, len(seeds))
-        self._members = np.arange(-(-len(seeds) // size) * size).reshape(-1, size)
-        self._load(ensemble)
+        self._load(ensemble, record)
 
-    def _load(self, ensemble: Ensemble, tallies: list[Any] | None = None) -> None:
-        self._ensemble = ensemble = dataclasses.replace(
-            ensemble, data=jax.device_put(ensemble.data), tuning=jax.device_put(ensemble.tuning)
-        )
-        members = np.minimum(self._members, len(self._seeds) - 1)
-        rows = self._superchain[members] - self._superchain[members[:, :1]]
-        blank = np.zeros((rows.max() + 1, ensemble.sampler.event_count(ensemble.data)), np.int32)
-        rows = np.where(members == self._members, rows, -1).astype(np.int32)
-        self._blocks = [
-            Block(jax.tree.map(lambda x, own=own: x[own], ensemble.states), self._seeds[own], row, tally)
-            for own, row, tally in zip(members, rows, tallies or [blank] * len(rows), strict=True)
+    def _cut(self, states: Any, size: int, events: int) -> list[Block]:
+        """Blocks of `size` chains; the last is filled with copies."""
+        superchain = self._record.superchain
+        places = np.arange(-(-len(superchain) // size) * size).reshape(-1, size)
+        members = np.minimum(places, len(superchain) - 1)
+        rows = superchain[members] - superchain[members[:, :1]]
+        blank = np.zeros((rows.max() + 1, events), np.int32)
+        rows = np.where(members == places, rows, -1).astype(np.int32)
+        return [
+            Block(jax.tree.map(lambda x, own=own: np.asarray(x)[own], states), self._seeds[own], row, blank)
+            for own, row in zip(members, rows, strict=True)
         ]
-        seen = _observed_shapes(ensemble.sampler, ensemble.states, ensemble.data)
-        self._snapshot_bytes = max(1, sum(x.size * x.dtype.itemsize for x in seen.values()))
+
+    def _load(self, ensemble: Ensemble, record: Record) -> None:
+        """Put the chains on the devices. Events counted from here on add to those in `record`."""
+        machine, plan, sampler = self.machine, self.problem.plan, ensemble.sampler
+        self._record = record
+        self._inputs = [
+            jax.device_put((ensemble.data, ensemble.tuning), device) for device in machine.devices
+        ]
+        self._ensemble = Ensemble(sampler, *self._inputs[0], None)
+        events = sampler.event_count(ensemble.data)
+
+        def needs(size: int) -> int:
+            return bytes_needed(
+                sampler, plan.chunk, self._cut(ensemble.states, size, events)[0], *self._inputs[0]
+            )
+
+        size = largest_batch(machine.block_size(plan, len(self._seeds)), needs, machine.devices[0])
+        self._size = min(machine.gather(size))
+        blocks = self._cut(ensemble.states, self._size, events)
+        self._blocks = [blocks[index] for index in machine.share(len(blocks))]
+        self._tally_shape = blocks[0].tally.shape
+        seen = observed_shapes(dataclasses.replace(self._ensemble, states=ensemble.states))
+        self._snapshot_bytes = max(1, size_of(seen.snapshot))
 
     @property
     def ensemble(self) -> Ensemble:
-        states = _join([block.states for block in self._blocks], 0)
-        return dataclasses.replace(
-            self._ensemble, states=jax.tree.map(lambda x: x[: len(self._seeds)], states)
-        )
+        own = [jax.tree.map(np.asarray, block.states) for block in self._blocks]
+        states = jax.tree.map(lambda x: x[: len(self._seeds)], _join(self.machine.collect(own), 0))
+        return dataclasses.replace(self._ensemble, states=states)
 
-    def new_record(self) -> Record:
-        return Record(self._superchain, self.problem.plan.padding)
+    @property
+    def draws(self) -> int:
+        return self._record.draws
 
-    def adapt(self, record: Record) -> Record:
-        """End a window of warm-up, and return an empty record for what follows."""
-        self._load(self.problem.adapt(self.ensemble, record))
-        return self.new_record()
+    @functools.cached_property
+    def record(self) -> Record:
+        """The draws since the last adaptation, with their events brought from the devices."""
+        superchain, (rows, events) = self._record.superchain, self._tally_shape
+        if not events:
+            return self._record
+        total = np.zeros((superchain[-1] + rows, events), np.int32)
+        for index, tally in enumerate(self.machine.collect([np.asarray(b.tally) for b in self._blocks])):
+            total[superchain[index * self._size] :][:rows] += tally
+        total = total[: superchain[-1] + 1]
+        if self._record.events is not None:
+            total += self._record.events
+        return dataclasses.replace(self._record, events=total)
 
-    def _run(self, block: Block, wanted: NDArray[Any]) -> tuple[Block, Output] | None:
-        """One block's share of a round; `wanted` marks the steps whose snapshots are kept."""
-        ensemble, length, outputs = self._ensemble, self.problem.plan.chunk, []
+    def adapt(self) -> None:
+        """End a window of warm-up: retune, and start an empty record."""
+        ensemble = self.problem.adapt(self.ensemble, self.record)
+        self._load(ensemble, Record(self._record.superchain, self._record.padding))
+        del self.record
+
+    def _run(self, index: int, wanted: NDArray[Any]) -> tuple[Block, Output | None]:
+        """One block's part of a round, with no output if it overflowed. `wanted` marks the steps whose
+        snapshots are kept."""
+        place, length, outputs = index % len(self._inputs), self.problem.plan.chunk, []
+        block, device = self._blocks[index], self.machine.devices[place]
         with jax.enable_x64(True):  # the setting is per thread
+            block = block if device is None else jax.device_put(block, device)
             for done in range(0, len(wanted), length):
                 keep = wanted[done : done + length]
                 first, steps = np.int64(self.step + done), np.int64(len(keep))
-                block, output = run_chunk(
-                    ensemble.sampler, length, block, ensemble.data, ensemble.tuning, first, steps
+                block, output = self.machine.run_chunk(
+                    self._ensemble.sampler, length, block, *self._inputs[place], first, steps
                 )
                 if np.asarray(output.overflow):
-                    return None
-                snapshots = {
-                    name: np.asarray(x)[: len(keep)][keep]
-                    if keep.any()
-                    else np.empty((0, *x.shape[1:]), x.dtype)
-                    for name, x in output.snapshots.items()
-                }
-                outputs.append(
-                    Output(
-                        {name: np.asarray(x)[:, :steps] for name, x in output.scalars.items()},
-                        {name: x.swapaxes(0, 1) for name, x in snapshots.items()},
-                        {name: np.asarray(x)[None, None] for name, x in output.moves.items()},
-                        None,
-                    )
-                )
+                    return block, None
+                scalars = {name: np.asarray(x)[:, :steps] for name, x in output.scalars.items()}
+                snapshots = {name: _kept(x, keep).swapaxes(0, 1) for name, x in output.snapshots.items()}
+                moves = {name: np.asarray(x)[None, None] for name, x in output.moves.items()}
+                outputs.append(Output(scalars, snapshots, moves, None))
         return block, _join(outputs, 1)
 
-    def advance(self, record: Record, steps: int, report: Callable[[int], None]) -> None:
-        """Add `steps` draws to `record`, growing the arrays and replaying whenever a chain overflows."""
-        plan, chains, goal = self.problem.plan, len(self._seeds), record.draws + steps
-        while record.draws < goal:
-            chunks = int(_ROUND_SECONDS / self._pace / plan.chunk) if self._pace else 1
-            steps = min(goal - record.draws, max(1, chunks) * plan.chunk)
-            record.thin(goal, max(1, plan.snapshot_bytes // (self._snapshot_bytes * chains)))
-            wanted = record.keeps(record.draws + np.arange(steps))
-            began = time.perf_counter()
-            results = list(
-                _workers(os.getpid()).map(functools.partial(self._run, wanted=wanted), self._blocks)
-            )
-            finished = [result for result in results if result is not None]
-            if len(finished) < len(results):
-                self._load(self.problem.grow(self.ensemble), [block.tally for block in self._blocks])
-                continue
-            self._pace = (time.perf_counter() - began) / steps
-            self._blocks = [block for block, _ in finished]
-            scalars, snapshots, moves, _ = _join([output for _, output in finished], 0)
-            scalars, snapshots = jax.tree.map(lambda x: x[:chains], (scalars, snapshots))
-            record.append(steps, scalars, snapshots, {name: x.sum(axis=(0, 1)) for name, x in moves.items()})
-            self.step += steps
-            report(record.draws)
-        record.events = self._events()
-
-    def _events(self) -> NDArray[Any] | None:
-        rows, events = self._blocks[0].tally.shape
-        if not events:
-            return None
-        total = np.zeros((self._superchain[-1] + rows, events), np.int32)
-        for members, block in zip(self._members, self._blocks, strict=True):
-            total[self._superchain[members[0]] :][:rows] += np.asarray(block.tally)
-        return total[: self._superchain[-1] + 1]
+    def advance(self, goal: int, most_snapshots: float = np.inf) -> None:
+        """Run one round towards `goal` draws. If a chain overflows, grow the arrays instead: the next round
+        replays the steps."""
+        plan, chains = self.problem.plan, len(self._seeds)
+        chunks = int(_ROUND_SECONDS / self._pace / plan.chunk) if self._pace else 1
+        steps = min(goal - self.draws, max(1, chunks) * plan.chunk)
+        snapshots = min(plan.snapshot_bytes // self._snapshot_bytes, most_snapshots)
+        record = self._record.thinned(goal, max(1, int(snapshots // chains)))
+        wanted = record.keeps(record.draws + np.arange(steps))
+        began = time.perf_counter()
+        results = self.machine.map(functools.partial(self._run, wanted=wanted), len(self._blocks))
+        outputs = self.machine.collect([output for _, output in results])
+        if any(output is None for output in outputs):
+            self._load(self.problem.grow(self.ensemble), self.record)
+        else:
+            self._pace = max(self.machine.gather((time.perf_counter() - began) / steps))
+            self._blocks = [block for block, _ in results]
+            scalars, states, moves, _ = _join(outputs, 0)
+            scalars, states = jax.tree.map(lambda x: x[:chains], (scalars, states))
+            moves = {name: counts.sum(axis=(0, 1)) for name, counts in moves.items()}
+            self._record, self.step = record.plus(steps, scalars, states, moves), self.step + steps
+        vars(self).pop("record", None)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _snapshot(sampler: Any, state: Any, data: Any) -> dict[str, Any]:
-    return sampler.observe(state, data).snapshot
-
-
-def _observed_shapes(sampler: Any, states: Any, data: Any) -> dict[str, Any]:
-    return _snapshot.eval_shape(sampler, jax.tree.map(lambda x: x[0], states), data)
+def _kept(snapshots: Any, keep: NDArray[Any]) -> NDArray[Any]:
+    """Snapshots leave the device only if some are wanted."""
+    if keep.any():
+        return np.asarray(snapshots)[: len(keep)][keep]
+    return np.empty((0, *snapshots.shape[1:]), snapshots.dtype)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jaxrj.jump import compiled
@@ -38,8 +39,15 @@ def _count(tally: Array, rows: Array, events: Array) -> Array:
     return lax.fori_loop(0, used, add, tally)
 
 
-def _run_chunk(
-    sampler: Sampler, length: int, block: Block, data: Any, tuning: Any, first: Array, steps: Array
+def scan_steps(
+    sampler: Sampler,
+    length: int,
+    one_kernel: bool,
+    block: Block,
+    data: Any,
+    tuning: Any,
+    first: Any,
+    steps: Any,
 ) -> tuple[Block, Output]:
     """Take steps number `first` to `first + steps - 1`, for any `steps` up to `length`."""
 
@@ -50,7 +58,7 @@ def _run_chunk(
 
         return jax.vmap(one)(key_of(block.seeds, step), states)
 
-    stepper = compiled.as_one_kernel(advance) if sampler.one_kernel else advance
+    stepper = compiled.as_one_kernel(advance) if one_kernel else advance
 
     def body(carry: tuple[Any, Array], index: Array) -> tuple[tuple[Any, Array], Any]:
         states, tally = carry
@@ -79,10 +87,17 @@ def _run_chunk(
 
 
 @functools.cache
-def program(one_kernel: bool) -> Any:
-    """The compiled `_run_chunk`, for samplers with this `one_kernel`."""
-    return (compiled.jit if one_kernel else jax.jit)(_run_chunk, static_argnums=(0, 1))
+def _program(one_kernel: bool) -> Any:
+    return (compiled.jit if one_kernel else jax.jit)(scan_steps, static_argnums=(0, 1, 2))
 
 
-def run_chunk(sampler: Sampler, *arguments: Any) -> tuple[Block, Output]:
-    return program(sampler.one_kernel)(sampler, *arguments)
+def run_chunk(sampler: Sampler, length: int, *arguments: Any) -> tuple[Block, Output]:
+    """`scan_steps`, compiled."""
+    return _program(sampler.one_kernel)(sampler, length, sampler.one_kernel, *arguments)
+
+
+def bytes_needed(sampler: Sampler, length: int, block: Block, data: Any, tuning: Any) -> int:
+    """What `run_chunk` takes on the device, by the compiler's own account."""
+    arguments = sampler, length, sampler.one_kernel, block, data, tuning, np.int64(0), np.int64(0)
+    usage = _program(sampler.one_kernel).lower(*arguments).compile().memory_analysis()
+    return usage.argument_size_in_bytes + usage.output_size_in_bytes + usage.temp_size_in_bytes

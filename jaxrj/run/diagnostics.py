@@ -32,11 +32,14 @@ class Diagnostics:
     chains: int
     draws: int
     warmup: int
+    exact: bool = False  # the draws are independent, and from the posterior itself
 
     @property
     def problems(self) -> list[str]:
         """Why the run has not converged, worst case of each kind; empty when it has."""
-        found = []
+        found: list[str] = []
+        if self.exact:
+            return found
         if self.chains < 2:
             found.append("one chain can't be compared with another")
         elif self.nested_rhat:

@@ -97,6 +97,7 @@ class Plan:
 
     block: int = 64  # chains vectorised together on one CPU core
     device_chains: int = 4096  # default number of chains on an accelerator
+    series_chains: int | None = None  # default number for each series of many, if not two blocks
     chunk: int = 16  # the length of the compiled scan
     warmup: tuple[int, ...] = (16, 16)  # first windows, each followed by adaptation
     first_check: int = 48
@@ -108,6 +109,9 @@ class Plan:
 
 
 class Problem(Protocol):
+    """It keeps no state of a run. `adapt` and `grow` keep the structure of the ensemble's pytrees, and change
+    only plain fields of its sampler, so that a checkpoint is arrays put back into a fresh start."""
+
     @property
     def plan(self) -> Plan: ...
 
@@ -127,5 +131,7 @@ class Problem(Protocol):
 
 
 class Model(Protocol):
+    """One whose `bind` is costly also has `check`, with the same arguments, which only validates."""
+
     def bind(self, y: Any, x: Any, data: Any) -> Problem:
         """Validate the data, raising ValueError before anything compiles, and settle the defaults."""

@@ -11,7 +11,7 @@ from jaxrj.jump.padded import widen
 Arrays = dict[str, NDArray[Any]]
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(frozen=True)
 class Record:
     """Every draw's scalars, every `stride`-th draw's snapshot, and running counts of events and moves."""
 
@@ -24,28 +24,33 @@ class Record:
     scalar_parts: list[Arrays] = dataclasses.field(default_factory=list)  # each (chains, draws, ...)
     snapshot_parts: list[tuple[NDArray[Any], Arrays]] = dataclasses.field(default_factory=list)
 
-    def thin(self, draws: int, most: int) -> None:
-        """Widen the stride so that `draws` draws would leave at most `most` snapshots a chain."""
-        if draws <= self.stride * most:
-            return
-        while draws > self.stride * most:
-            self.stride *= 2
-        self.snapshot_parts = [
+    def thinned(self, draws: int, most: int) -> "Record":
+        """With a stride at which `draws` draws would leave at most `most` snapshots a chain."""
+        stride = self.stride
+        while draws > stride * most:
+            stride *= 2
+        if stride == self.stride:
+            return self
+        parts = [
             (index[kept], {name: array[:, kept] for name, array in part.items()})
             for index, part in self.snapshot_parts
-            if (kept := self.keeps(index)).any()
+            if (kept := index % stride == 0).any()
         ]
+        return dataclasses.replace(self, stride=stride, snapshot_parts=parts)
 
     def keeps(self, index: NDArray[Any]) -> NDArray[Any]:
         return index % self.stride == 0
 
-    def append(self, steps: int, scalars: Arrays, snapshots: Arrays, moves: Arrays) -> None:
+    def plus(self, steps: int, scalars: Arrays, snapshots: Arrays, moves: Arrays) -> "Record":
         index = self.draws + np.arange(steps)
-        self.draws += steps
-        self.scalar_parts.append(scalars)
-        if self.keeps(index).any():
-            self.snapshot_parts.append((index[self.keeps(index)], snapshots))
-        self.moves = {name: self.moves.get(name, 0) + counts for name, counts in moves.items()}
+        kept = index[self.keeps(index)]
+        return dataclasses.replace(
+            self,
+            draws=self.draws + steps,
+            moves={name: self.moves.get(name, 0) + counts for name, counts in moves.items()},
+            scalar_parts=[*self.scalar_parts, scalars],
+            snapshot_parts=self.snapshot_parts + [(kept, snapshots)] * bool(len(kept)),
+        )
 
     @property
     def scalars(self) -> Arrays:

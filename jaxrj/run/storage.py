@@ -1,7 +1,9 @@
 """Results on disk: netCDF through xarray, with a format version and no pickle."""
 
+import contextlib
 import os
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -55,16 +57,29 @@ def tree(kind: str, groups: dict[str, "xarray.Dataset"], details: str) -> "xarra
     return root
 
 
-def write(root: "xarray.DataTree", path: str | os.PathLike[str]) -> None:
+def destination(path: str | os.PathLike[str]) -> Path:
     target = Path(path).expanduser().resolve()
     if target.is_dir() or not target.parent.is_dir():
         raise ValueError(f"Can't save to {path}: give a file name in a folder that exists.")
-    partial = target.with_name(f".jaxrj-{uuid.uuid4().hex}.partial")
+    return target
+
+
+@contextlib.contextmanager
+def replacing(target: Path, name: str | None = None) -> Iterator[Path]:
+    """Yields a path to write to, which takes the place of `target` only once it is whole and on the disk."""
+    partial = target.with_name(f".{name or uuid.uuid4().hex}.partial")
     try:
-        root.to_netcdf(partial, engine="h5netcdf")
+        yield partial
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write(root: "xarray.DataTree", path: str | os.PathLike[str]) -> None:
+    with replacing(destination(path)) as partial:
+        root.to_netcdf(partial, engine="h5netcdf")
 
 
 def read(path: str | os.PathLike[str]) -> "xarray.DataTree":

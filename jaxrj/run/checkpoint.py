@@ -1,0 +1,168 @@
+"""A run's whole state in one file: NumPy's zip of arrays, whose checksums expose damage, with no pickle."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import os
+import time
+import warnings
+import zipfile
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrj.priors.settings import encode
+from jaxrj.run import storage
+from jaxrj.run.chains import Chains
+from jaxrj.run.protocol import Ensemble
+from jaxrj.run.record import Arrays, Record
+from jaxrj.run.schedule import Request, Stage
+
+FORMAT = 1
+_SECONDS = 1.0  # the least time between writes
+_PATIENCE = 20  # and at least this many times as long as the last one took
+
+
+def _feed(digest: Any, value: Any) -> None:
+    """Equal numbers give equal digests, in a list or in any kind of array."""
+    if isinstance(value, dict):
+        value = sorted(value.items())
+    if hasattr(value, "iloc"):
+        _feed(digest, value.index)
+    if isinstance(value, list | tuple) and not all(isinstance(item, int | float) for item in value):
+        for item in value:
+            _feed(digest, item)
+        return
+    array = np.ma.filled(value.astype(float), np.nan) if np.ma.isMaskedArray(value) else np.asarray(value)
+    array = array.astype(float) if array.dtype.kind in "biuf" else array
+    digest.update(f"{array.shape}{array.dtype}".encode())
+    digest.update(repr(array.tolist()).encode() if array.dtype == object else array.tobytes())
+
+
+def _plain(sampler: Any) -> dict[str, Any]:
+    """The fields of a sampler that adaptation may have changed."""
+    fields = {field.name: getattr(sampler, field.name) for field in dataclasses.fields(sampler)}
+    nested = {name: _plain(value) for name, value in fields.items() if hasattr(value, "step")}
+    return nested | {name: value for name, value in fields.items() if isinstance(value, int | float | str)}
+
+
+def _restored(sampler: Any, saved: dict[str, Any]) -> Any:
+    nested = {name: _restored(getattr(sampler, name), v) for name, v in saved.items() if isinstance(v, dict)}
+    return dataclasses.replace(sampler, **saved | nested)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _first_loglikelihood(sampler: Any, states: Any, data: Any) -> Any:
+    return sampler.loglikelihood(jax.tree.map(lambda x: x[0], states), data)
+
+
+def _probe(ensemble: Ensemble) -> float:
+    """A number that tells whether a user's function still does what it did."""
+    return float(_first_loglikelihood(ensemble.sampler, ensemble.states, ensemble.data))
+
+
+class Checkpoint:
+    """`header` describes the saved run, and is None if there is none. Opening refuses any other file."""
+
+    def __init__(self, path: str | os.PathLike[str], model: Any, inputs: Any, request: Request) -> None:
+        self.path, self.request = storage.destination(path), request
+        _feed(digest := hashlib.sha256(), inputs)
+        self._identity = {"data": digest.hexdigest(), "model": json.dumps(encode(model), default=repr)}
+        self._identity |= {name: value for name, value in vars(request).items() if name != "draws"}
+        self._due = 0.0
+        self._arrays: Arrays = {}
+        self.header = self._read() if self.path.exists() else None
+
+    def _refuse(self, reason: str) -> ValueError:
+        return ValueError(
+            f"checkpoint {self.path} {reason}. It is left as it is: give another path, or delete it."
+        )
+
+    def _read(self) -> dict[str, Any]:
+        try:
+            with self.path.open("rb") as file, np.lib.npyio.NpzFile(file) as saved:
+                self._arrays = dict(saved)
+            header = json.loads(str(self._arrays["header"]))
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            raise self._refuse("is truncated, damaged or not a checkpoint") from error
+        if header["format"] > FORMAT:
+            raise self._refuse("is from a newer jaxrj")
+        for name, value in self._identity.items():
+            if (was := header["identity"][name]) != value:
+                other = {"data": "other data", "model": "another model"}.get(name, f"{name}={was}")
+                raise self._refuse(f"belongs to a run with {other}")
+        if (draws := self.request.draws) != header["asked"]:
+            if header["stage"][0] != "sampling" or not (header["asked"] or header["finished"]):
+                raise self._refuse(f"belongs to an unfinished run with draws={header['asked']}")
+            if draws is None or draws < header["draws"]:
+                raise self._refuse(f"holds {header['draws']} draws; to extend it, ask for more than that")
+            header["stage"] = ["sampling", draws]
+        return header
+
+    def restore(self, start: Ensemble, blank: Record) -> tuple[Ensemble, Record, int, Stage]:
+        """The saved run, in the structure of its `start`."""
+        assert self.header is not None
+        header, arrays, self._arrays = self.header, self._arrays, {}
+
+        def named(prefix: str) -> Arrays:
+            return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
+
+        leaves, structure = jax.tree.flatten((start.data, start.tuning, start.states))
+        if len(leaves) != header["leaves"]:
+            raise self._refuse("is from a sampler that this jaxrj doesn't have")
+        leaves = [arrays.get(f"leaf.{place}", leaf) for place, leaf in enumerate(leaves)]
+        ensemble = Ensemble(
+            _restored(start.sampler, header["sampler"]), *jax.tree.unflatten(structure, leaves)
+        )
+        if not np.isclose(_probe(ensemble), header["probe"], rtol=1e-6, atol=1e-6, equal_nan=True):
+            raise self._refuse("belongs to a run with another likelihood")
+        record = blank
+        if header["draws"]:
+            parts = [named("scalar.")], [(arrays["kept"], named("snapshot."))]
+            saved = header["draws"], header["stride"], arrays.get("events"), named("move."), *parts
+            record = Record(blank.superchain, blank.padding, *saved)
+        return ensemble, record, header["step"], Stage(*header["stage"])
+
+    def is_due(self) -> bool:
+        return time.monotonic() >= self._due
+
+    def write(self, chains: Chains, stage: Stage, start: Ensemble, tempered: bool, finished: bool) -> None:
+        """Replace the file once the new one is whole. If that fails, the last good one stays."""
+        began, ensemble, record = time.monotonic(), chains.ensemble, chains.record
+        if chains.machine.whole and jax.process_index():
+            return
+        leaves = jax.tree.leaves((ensemble.data, ensemble.tuning, ensemble.states))
+        arrays = {f"leaf.{place}": np.asarray(leaf) for place, leaf in enumerate(leaves)}
+        for place, leaf in enumerate(jax.tree.leaves(start.data)):  # what a new start rebuilds is left out
+            if np.array_equal(leaf, arrays[f"leaf.{place}"]):
+                del arrays[f"leaf.{place}"]
+        if record.draws:
+            groups = {"scalar": record.scalars, "snapshot": record.snapshots(), "move": record.moves}
+            arrays |= {f"{kind}.{name}": a for kind, group in groups.items() for name, a in group.items()}
+            arrays |= {"kept": record.kept} | ({} if record.events is None else {"events": record.events})
+        header = {
+            "format": FORMAT,
+            "identity": self._identity,
+            "asked": self.request.draws,
+            "chains": len(record.superchain),
+            "tempered": tempered,
+            "finished": finished,
+            "stage": stage,
+            "step": chains.step,
+            "draws": record.draws,
+            "stride": record.stride,
+            "sampler": _plain(ensemble.sampler),
+            "leaves": len(leaves),
+            "probe": _probe(ensemble),
+        }
+        try:
+            # A fixed name, so that the next write clears away what a kill left.
+            with storage.replacing(self.path, self.path.name) as partial, partial.open("wb") as file:
+                np.savez(file, allow_pickle=False, header=json.dumps(header), **arrays)
+        except OSError as error:
+            if not self.path.exists():
+                raise ValueError(f"checkpoint {self.path} can't be written: {error.strerror}.") from error
+            warnings.warn(f"checkpoint {self.path} is not up to date: {error.strerror}.", stacklevel=2)
+        self._due = time.monotonic() + max(_SECONDS, _PATIENCE * (time.monotonic() - began))

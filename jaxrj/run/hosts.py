@@ -1,0 +1,48 @@
+"""Passing results between the processes of a `jax.distributed` job, which all run the same program."""
+
+import io
+import pickle
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from jaxrj.run.inputs import bucket
+
+T = TypeVar("T")
+
+
+def share(count: int) -> range:
+    """Which of `count` pieces of work are this process's."""
+    return range(jax.process_index(), count, jax.process_count())
+
+
+def gather(value: T, common: Sequence[Any] = ()) -> list[T]:
+    """Every process's `value`, in every process. `common` lists objects that each process has its own copy
+    of and that can't be sent, such as a user's functions."""
+    if jax.process_count() == 1:
+        return [value]
+    from jax.experimental.multihost_utils import process_allgather
+
+    places = {id(item): place for place, item in enumerate(common)}
+
+    class Sender(pickle.Pickler):
+        def persistent_id(self, item: Any) -> int | None:
+            return places.get(id(item))
+
+    class Receiver(pickle.Unpickler):
+        def persistent_load(self, place: int) -> Any:
+            return common[place]
+
+    Sender(stream := io.BytesIO()).dump(value)
+    message = np.frombuffer(stream.getvalue(), np.uint8)
+    longest = bucket(int(process_allgather(np.int64(len(message))).max()), 2**12)
+    messages = process_allgather(np.pad(message, (0, longest - len(message))))
+    return [Receiver(io.BytesIO(each.tobytes())).load() for each in messages]
+
+
+def collect(own: list[T], common: Sequence[Any] = ()) -> list[T]:
+    """The results of every process's `share`, in the order of the work."""
+    shares = gather(own, common)
+    return [shares[i % len(shares)][i // len(shares)] for i in range(sum(map(len, shares)))]
