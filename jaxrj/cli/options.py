@@ -1,5 +1,6 @@
 """The options that several commands share."""
 
+import math
 from typing import Annotated, Any
 
 import typer
@@ -33,9 +34,18 @@ Seed = Annotated[int, option("--seed", "N", "The same seed gives the same result
 Chains = Annotated[int | None, option("--chains", "N", "The default suits the machine.", min=1)]
 Draws = Annotated[int | None, option("--draws", "N", "Per chain. By default, until converged.", min=1)]
 
+
+def _size(size: float | None) -> float | None:
+    if size is not None and not 0 <= size < math.inf:
+        raise typer.BadParameter(f"{size:g} is not a size. Pass a number from 0 up.")
+    return size
+
+
 MinSize = Annotated[
     float | None,
-    option("--min-size", "SIZE", "Report only changes in level this large, in the data's units.", min=0),
+    option(
+        "--min-size", "SIZE", "Report only changes in level this large, in the data's units.", callback=_size
+    ),
 ]
 All = Annotated[bool, option("--all", None, "List every change, not only the 30 largest.")]
 At = Annotated[

@@ -124,7 +124,7 @@ def test_values_and_their_order(save, text, options, y):
         (CLEAN.replace("2101.0", "inf"), "row 3.*'inf'"),
         (CLEAN.replace("2101.0", "2,101.0"), "row 3.*thousands comma"),
         (CLEAN.replace("2023-05-12", ""), "row 2.*without a time"),
-        (CLEAN + "Total,9479.5\n", "row 5.*'Total' is not a date"),
+        (CLEAN + "Total,9479.5\n", "row 5.*'Total' starts a row that sums"),
         (CLEAN.replace("2023-05-11", "soon"), "row 1.*'soon'"),
         ("state,v\nup,offline\nup,1\nup,2\n", "row 1.*'offline'"),
         (CLEAN + CLEAN, "row 5.*'load'"),
@@ -200,3 +200,46 @@ def test_a_long_file_is_read_to_its_end_and_in_order(save):
     assert_array_equal(read_series(save(text)).y, y)
     with pytest.raises(ValueError, match="row 150001"):
         read_series(save(text + "\noffline"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "missing", "expected"),
+    [
+        (["1.5 ms", "", "2.25 ms"], None, [1.5, np.nan, 2.25]),
+        (["0.5", "(1.5)", "($2.25)"], None, [0.5, -1.5, -2.25]),
+        (["1.5", "Timeout", "it's down", "inf"], ["timeout", "it's down", "inf"], [1.5, *[np.nan] * 3]),
+        (["1.5", "-3", "-4.0", "0"], "negative", [1.5, np.nan, np.nan, 0]),
+        (["1.5", "-3.0", "-4"], ["-3"], [1.5, np.nan, -4]),
+    ],
+)
+def test_decorated_and_declared_cells(save, cells, missing, expected):
+    path = save("date,load\n" + "".join(f"{day},{cell}\n" for day, cell in zip(DAYS, cells, strict=False)))
+    assert_array_equal(read_series(path, missing=missing).y, expected)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("date,load\n2024-01-01,900 ms\n2024-01-02,1.1 s\n", "row 2.*'1.1 s' is not in ms"),
+        ("12 ms\n13 ms\n14 ms\n", "Add a header"),
+        ("build,load\na,1\nb,2\nc,4\nTotal,7\n", "row 4.*'Total'"),
+    ],
+)
+def test_mixed_units_and_totals_are_refused(save, content, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_series(save(content))
+
+
+def test_several_columns_and_further_data_follow_the_sorted_rows(save):
+    path = save("date,a,b,visits\n2024-01-03,3,30,300\n2024-01-02,2,,200\n2024-01-01,1,10,100\n")
+    series = read_series(path, ["B", "a"], data={"trials": "visits"})
+    assert series.column == ("b", "a")
+    assert_array_equal(series.y, [[10, 1], [np.nan, 2], [30, 3]])
+    assert_array_equal(series.data["trials"], [100, 200, 300])
+    with pytest.raises(ValueError, match="'a' is named twice"):
+        read_series(path, ["a", "A"])
+
+
+def test_names_and_labels_match_however_spaces_and_accents_are_encoded(save):
+    path = save("site,dure\u0301e\nSão Paulo,1\nSão\u00a0Paulo,2\n")
+    assert_array_equal(read_groups(path, "site", "durée")["São Paulo"].y, [1, 2])

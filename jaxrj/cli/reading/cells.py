@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
+
 import numpy as np
 
 from jaxrj.cli.reading.table import MONTH, Column, Table
@@ -14,6 +17,7 @@ _IS_NUMBER = {
     for mark, group in (".,", ",.")
 }
 IS_NUMBER = f"({_IS_NUMBER['.']} OR {_IS_NUMBER[',']})"
+_UNIT = r"^([-+−]?[\d.,]*\d) ?([\pL°/]+)$"
 IS_CLOCK = r"regexp_full_match(s, '(?i)\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?')"
 IS_DATE = (
     r"regexp_full_match(s, '(?i)(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}"
@@ -27,10 +31,11 @@ _MONTHS = ("%Y %m", "%YM%m", "%m %Y", "%b %Y", "%B %Y")
 
 def numbers(table: Table, column: Column, decimal: str | None) -> np.ndarray:
     """The column as float64, with NaN for gaps."""
+    column = _undecorated(column)
     fits = {mark: column.select(f"coalesce({test}, true)") for mark, test in _IS_NUMBER.items()}
     column.refuse(
         ~(fits["."] | fits[","]),
-        "is not a number. Correct it, declare it a gap with --missing, or choose another --column",
+        "is not a number. Correct it, declare it a gap with --missing, or choose another column",
     )
     mark = column.decimal or decimal or _decimal_mark(table, column, fits)
     column.refuse(~fits[mark], f"is not a number with the decimal mark {mark!r}. Correct it or set --decimal")
@@ -38,6 +43,23 @@ def numbers(table: Table, column: Column, decimal: str | None) -> np.ndarray:
     values = column.select(f"coalesce(try_cast({digits} AS DOUBLE), if(s IS NULL, 'nan', 'inf')::DOUBLE)")
     column.refuse(np.isinf(values), "is too large a number")
     return values
+
+
+def _undecorated(column: Column) -> Column:
+    """An accountant's (1.5) as -1.5, and without a unit such as ms if every cell has the same one."""
+    if column.select("starts_with(raw, '(')").any():
+        column = replace(column, sql=rf"regexp_replace({column.sql}, '^\(([^-+a-z]*\d.?)\)$', '-\1')")
+    if column.share(f"regexp_matches(s, '{_UNIT}')") < 1:
+        return column
+    units = column.select(f"coalesce(regexp_extract(s, '{_UNIT}', 2), '')")
+    unit = next(filter(None, units))
+    column.refuse(
+        column.select("s IS NOT NULL") & (units != unit),
+        f"is not in {unit}, as the first value is. Export the numbers unformatted, in one unit",
+    )
+    if re.fullmatch(rf"[-+\d.,]+ ?{unit}", column.name):
+        raise ValueError(f"The first value, {column.name!r}, looks like a column's name. Add a header.")
+    return replace(column, sql=rf"regexp_replace({column.sql}, '{_UNIT}', '\1')")
 
 
 def _decimal_mark(table: Table, column: Column, fits: dict[str, np.ndarray]) -> str:

@@ -8,6 +8,7 @@ import os
 import re
 import sys
 import tempfile
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -64,10 +65,10 @@ class Table:
 
     def find(self, name: str, option: str) -> Column:
         """Match the exact name, else the name in any case, else a position counted from 1."""
-        name = name.strip()
+        name = name.replace("\u00a0", " ").strip()
         found = (
             [c for c in self.columns if c.name == name]
-            or [c for c in self.columns if c.name.casefold() == name.casefold()]
+            or [c for c in self.columns if _folded(c.name) == _folded(name)]
             or [c for i, c in enumerate(self.columns, 1) if str(i) == name]
         )
         if len(found) != 1:
@@ -77,6 +78,10 @@ class Table:
                 f"Give {option} a name or a position, counted from 1."
             )
         return found[0]
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def listed(columns: list[Column]) -> str:
@@ -111,7 +116,14 @@ def open_table(path: str | os.PathLike[str], encoding: str, decimal: str | None)
             raise ValueError(f"{path} is not a regular table. {cause[:400]}") from None
         if not db.sql("FROM cells LIMIT 1").fetchall():
             raise ValueError(f"{path} has no data rows.")
+        _refuse_total(table.columns[0])
         yield table
+
+
+def _refuse_total(first: Column) -> None:
+    summary = first.select("regexp_full_match(raw, '(?i)((grand )?totals?|sum|average|mean):?')")
+    if summary[-1] and summary.sum() <= 2 < len(summary) and summary[-summary.sum() :].all():
+        first.refuse(summary, "starts a row that sums up the others. Remove the row")
 
 
 def _decode(data: bytes, encoding: str) -> str:
@@ -130,7 +142,7 @@ def _decode(data: bytes, encoding: str) -> str:
 
 
 def _trimmed(sql: str) -> str:
-    return f"trim(coalesce({sql}::VARCHAR, ''), ' \t\u00a0')"
+    return f"trim(replace(coalesce({sql}::VARCHAR, ''), '\u00a0', ' '), ' \t')"
 
 
 def _parquet(db: DuckDBPyConnection, copy: Path) -> Table:
