@@ -74,7 +74,7 @@ class Shift(Exchange):
         return low, jnp.where(right, self.high, jnp.where(left, inner_low - 1, inner_high))
 
     def draw_more(self, few: Changes, u: Array, v: Array) -> Changes:
-        return (self.tuning.presence.draw(u, *self._part(few[0])),)
+        return (self.tuning.presence.across(u, v, few[0], *self._part(few[0])),)
 
     def odds(self, few: Changes, more: Changes) -> Array:
         return self.tuning.presence.held(few[0]) / self.tuning.presence.held(more[0])

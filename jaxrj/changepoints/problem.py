@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints import evaluate, spacing, starts
+from jaxrj.changepoints import evaluate, guides, spacing, starts
 from jaxrj.changepoints.collapsed import Collapsed
 from jaxrj.changepoints.exchanges import Tuning
 from jaxrj.changepoints.families.base import Series
@@ -27,8 +27,9 @@ if TYPE_CHECKING:
     from jaxrj.changepoints.model import Changepoints
 
 _SMALLEST_SIZE = 2**14  # every shorter series shares one compiled program
-_SCHEDULE = np.array([0, 1, 2, 0, 1, 3, -1, -1], np.int32)
-_REFERENCES = 4  # segmentations that the birth proposal is averaged over
+_SCHEDULE = np.array([0, 2, 0, 3, 1, -1, -1, -1], np.int32)
+_REFERENCES = 4  # the most segmentations that the birth proposal is averaged over
+_NEARBY_CHANGES = 128  # about how many changes' surroundings are scored, at the least
 
 
 class ChangepointProblem:
@@ -108,29 +109,32 @@ class ChangepointProblem:
             states = states._replace(heights=np.maximum(np.nan_to_num(heights, nan=1.0), 1e-300))
             return Ensemble(Green(self.size), self.with_slots(slots), shape, states)
         # Before any draws, the places that resisted merging are the best guide to where changes are.
-        presence = np.zeros(self.n)
+        resisted = np.zeros(self.n)
         for age, changes in enumerate(reversed(levels[: best + 1])):
-            presence[changes] += min(1.0, (k + 1) / (len(changes) + 1)) / (age + 1)
-        tuning = self._tune(shape, presence / max(presence.max(), 1.0), [levels[best]], first=True)
+            resisted[changes] += min(1.0, (k + 1) / (len(changes) + 1)) / (age + 1)
+        birth = self._births(shape, [levels[best]])
+        presence = guides.nearby(self.target, shape.centre, [levels[best]]) + birth
+        tuning = self._tune(shape, birth, presence + 0.25 * resisted / max(resisted.max(), 1.0))
         sampler = Collapsed(self.size, relocates=self.model.k_max is not None or self.fewest > 0)
         return Ensemble(sampler, self.with_slots(slots), tuning, states)
 
-    def _tune(
-        self, shape: Shape, presence: NDArray[Any], references: list[Any], first: bool = False
-    ) -> Tuning:
+    def _births(self, shape: Shape, references: list[NDArray[Any]]) -> NDArray[Any]:
+        """The chance that a birth at each position would be accepted, averaged over segmentations."""
         birth = np.zeros(self.n)
         for changes in references:
             weights = self.model.log_weight_at(self.n, len(changes) + np.arange(2))
             odds = weights[1] - weights[0] if np.isfinite(weights).all() else -np.log(self.n)
-            birth += np.exp(np.minimum(starts.birth_gains(self.target, shape.centre, changes) + odds, 0.0))
-            birth[changes] *= 0.5
-        birth /= len(references)
-        if first:
-            presence = presence + birth
-        doubt = np.minimum(presence, 0.1)
-        return Tuning(
-            *(Tickets.of(weights, self.size) for weights in (birth, presence, doubt)), shape, _SCHEDULE
-        )
+            chance = np.exp(
+                np.clip(guides.birth_gains(self.target, shape.centre, changes) + odds, -50.0, 0.0)
+            )
+            chance[changes] *= 0.5
+            birth += np.nan_to_num(chance, copy=False)
+        return birth / len(references)
+
+    def _tune(self, shape: Shape, birth: NDArray[Any], presence: NDArray[Any]) -> Tuning:
+        presence = guides.blurred(presence)
+        tickets = (Tickets.of(weights, self.size) for weights in (birth, presence, np.minimum(presence, 0.1)))
+        return Tuning(*tickets, shape, _SCHEDULE)
 
     def adapt(self, ensemble: Ensemble, record: Record) -> Ensemble:
         recent = record.snapshots()["free"][:, len(record.kept) // 2 :]
@@ -139,11 +143,19 @@ class ChangepointProblem:
         if self.explicit:
             return dataclasses.replace(ensemble, tuning=shape)
         states = ensemble.states
-        chosen = np.unique(np.linspace(0, len(states.k) - 1, _REFERENCES).astype(int))
-        references = [states.ends[chain, : states.k[chain]] for chain in chosen]
-        return dataclasses.replace(
-            ensemble, tuning=self._tune(shape, record.event_probability()[: self.n], references)
+
+        def references(count: float) -> list[NDArray[Any]]:
+            chosen = np.linspace(0, len(states.k) - 1, int(np.clip(count, 1, len(states.k)))).astype(int)
+            return [states.ends[chain, : states.k[chain]] for chain in chosen]
+
+        seen = record.event_probability()[: self.n]
+        birth = self._births(shape, references(min(_REFERENCES, 2**15 / self.n)))
+        # A change that the references all have, or all lack the company for, must still be quick to return.
+        birth += 0.25 * seen * (1 - seen) * birth.sum() / max(seen.sum(), 1.0)
+        near = guides.nearby(
+            self.target, shape.centre, references(max(4, _NEARBY_CHANGES / (1 + seen.sum())))
         )
+        return dataclasses.replace(ensemble, tuning=self._tune(shape, birth, (seen + near) / 2))
 
     def grow(self, ensemble: Ensemble) -> Ensemble:
         states = ensemble.states

@@ -45,24 +45,6 @@ def merge_upwards(target: Target, free: NDArray[Any], most: int) -> list[tuple[N
         joined[stale] = evaluate.scores(target, free, edges[:-2][stale], edges[2:][stale])
 
 
-def birth_gains(target: Target, free: NDArray[Any], changes: NDArray[Any]) -> NDArray[Any]:
-    """For each position, the score that a change there adds to the other `changes`."""
-    n = int(target.n)
-    edges = np.concatenate([[0], changes, [n]])
-    lengths = np.diff(edges)
-    left, right = np.repeat(edges[:-1], lengths), np.repeat(edges[1:], lengths)
-    left[changes] = edges[:-2]
-    positions = np.arange(n)
-    starts = np.concatenate([left, positions, edges[:-1], edges[:-2]])
-    ends = np.concatenate([positions, right, edges[1:], edges[2:]])
-    first, second, single, joined = np.split(
-        evaluate.scores(target, free, starts, ends), [n, 2 * n, 2 * n + len(lengths)]
-    )
-    whole = np.repeat(single, lengths)
-    whole[changes] = joined
-    return first + second - whole
-
-
 def resize(rng: np.random.Generator, changes: NDArray[Any], k: int, n: int, shortest: int) -> NDArray[Any]:
     """Drop changes at random, or add them at random, until there are k."""
     if k <= len(changes):

@@ -22,10 +22,10 @@ class Tickets(NamedTuple):
 
     @classmethod
     def of(cls, weights: NDArray[Any], size: int) -> "Tickets":
-        """Close to `weights`, plus an even share of one ticket in eight."""
+        """Close to `weights`, plus an even share of one ticket in sixteen."""
         n = len(weights)
         spare = min(_PER_POSITION * size, 4 * _PER_POSITION * n) - n
-        shares = np.cumsum(weights / (weights.sum() or 1.0) * 0.875 + 0.125 / n)
+        shares = np.cumsum(weights / (weights.sum() or 1.0) * 0.9375 + 0.0625 / n)
         before = np.zeros(size + 1, np.int32)
         before[1 : n + 1] = np.arange(1, n + 1) + np.minimum(shares * spare, spare).astype(np.int32)
         holder = np.zeros(_PER_POSITION * size, np.int32)
@@ -43,6 +43,15 @@ class Tickets(NamedTuple):
         return take(
             self.holder, take(self.before, low) + (uniform * self._count(low, high)).astype(jnp.int32)
         )
+
+    def across(self, u: Array, v: Array, position: Array, low: Array, high: Array) -> Array:
+        """A position from `low` to `high` whose ticket tends to lie opposite a random one of `position`'s, with
+        the window's tickets in a ring. The turn is symmetric, so the odds are those of `draw`; but successive
+        draws are negatively correlated, which about halves the variance of a change's probability."""
+        first, count, side = take(self.before, low), self._count(low, high), 2 * v - 1
+        turn = 0.5 + 0.5 * side * (0.58 + 0.42 * side**8)
+        ticket = take(self.before, position) - first + u * self.held(position) + turn * count
+        return take(self.holder, first + jnp.where(ticket < count, ticket, ticket - count).astype(jnp.int32))
 
     def probability(self, position: Array, low: Array, high: Array) -> Array:
         """Of drawing `position`: 0 outside the window."""

@@ -66,8 +66,8 @@ class Run:
         need = 4 * self._count * (state + draws * size_of(observed_shapes(start).scalars))
         if need > host_memory():
             raise ValueError(
-                f"{self._count:,} chains × {draws:,} draws need about {need / 2**30:,.0f} GiB, and this machine "
-                f"has {host_memory() / 2**30:,.0f}. Ask for fewer chains or draws."
+                f"{self._count:,} chains × {draws:,} draws need about {need / 2**30:,.0f} GiB, and this "
+                f"machine has {host_memory() / 2**30:,.0f}. Ask for fewer chains or draws."
             )
 
     def _begin(self, tempers: bool, resume: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""When to adapt, when to sample on and when to stop. Decisions depend on the draws alone, never on a clock."""
+"""When to adapt, when to sample on and when to stop. It depends on the draws alone, never on a clock."""
 
 import dataclasses
 import math
