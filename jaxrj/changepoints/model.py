@@ -1,11 +1,12 @@
 """`Changepoints`, the model that users write down."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxrj.changepoints import spacing
+from jaxrj.changepoints.choice import DATA_NAMES, Choice, choose, for_each_column, implied, settle
 from jaxrj.changepoints.families import Exponential, Family
 from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.problem import ChangepointProblem
@@ -15,13 +16,15 @@ from jaxrj.priors.settings import choice, integer, replace, settings
 from jaxrj.run import inputs
 from jaxrj.run.simulation import Truth
 
+_LONGEST = 2**23
+
 
 @settings
 class Changepoints:
     """A series cut into segments by an unknown number of changes. A change at t makes y[t] a segment's first.
 
     Args:
-        family: what happens inside a segment.
+        family: what happens inside a segment. By default it is chosen from the data.
         count: the prior on the number of changes, k. The default is P(k) = 1 / ((k + 1)(k + 2)).
         k_max: truncates that prior. By default only the series' length limits k.
         spacing: the prior on locations given k. "spread" makes very short segments rare; "uniform" doesn't.
@@ -38,7 +41,7 @@ class Changepoints:
 
     def __post_init__(self) -> None:
         if self.family is not None and not isinstance(self.family, Family):
-            raise ValueError(f"family must be a family, such as families.Exponential(), not {self.family!r}.")
+            raise ValueError(f"family must be a family, such as families.Gaussian(), not {self.family!r}.")
         if self.count is not None and not isinstance(self.count, CountPrior):
             raise ValueError(
                 f"count must be a prior on counts, such as priors.Poisson(3), not {self.count!r}."
@@ -53,6 +56,8 @@ class Changepoints:
         self.count.log_weight(np.arange(1), self.k_max)
         if self.moves == "green" and not isinstance(self.family, Exponential | None):
             raise ValueError('moves="green" is for families.Exponential alone. Leave moves out.')
+        if self.moves == "green":
+            vars(self).update(family=self.family or Exponential())
 
     def count_range(self, n: int) -> tuple[int, int]:
         """The fewest and the most changes that the prior allows among n observed points."""
@@ -78,30 +83,48 @@ class Changepoints:
     def log_weight(self, n: int, length: int) -> NDArray[Any]:
         return self.log_weight_at(n, np.arange(length))
 
-    def bind(self, y: Any, x: Any = None, data: Any = None) -> ChangepointProblem:
+    def _read(self, y: Any, x: Any, data: Any) -> tuple[Series, dict[str, NDArray[Any]]]:
+        """The observed points, and the user's arrays whole."""
         values = inputs.observations(y)
-        if values.ndim == 2 and values.shape[1] > 1:
-            raise ValueError(f"y has {values.shape[1]} columns. Pass one.")
-        values = values.reshape(-1)
+        if values.ndim == 2 and values.shape[1] == 1:
+            values = values[:, 0]
+        if values.ndim == 2 and self.moves == "green":
+            raise ValueError(
+                f'y has {values.shape[1]} columns, but moves="green" takes one. Leave moves out.'
+            )
+        seen = inputs.observed(values)
+        if (n := int(seen.sum())) > _LONGEST:
+            raise ValueError(
+                f"y has {n:,} observed points, and the most is {_LONGEST:,}. Average neighbours, or split it."
+            )
+        self.count_range(n)
         where = inputs.coordinates(x, y, len(values))
         inputs.require_ordered(where)
-        family = self.family or Exponential()
-        extra = inputs.further(data, family.data_names, len(values))
-        index = np.flatnonzero(inputs.observed(values))
-        self.count_range(len(index))
-        series = Series(
-            values[index], inputs.as_numbers(where)[index], {k: v[index] for k, v in extra.items()}, index
-        )
-        settled = replace(self, family=family.with_defaults(series))
-        return ChangepointProblem(settled, series, {"y": values, "x": where} | extra)
+        extra = inputs.further(data, self.family.data_names if self.family else DATA_NAMES, len(values))
+        whole = Series(values, inputs.as_numbers(where), extra, np.arange(len(values)))
+        return whole.part(seen), {"y": values, "x": where} | extra
+
+    def check(self, y: Any, x: Any = None, data: Any = None) -> None:
+        """Raise the ValueError that `bind` would, without its work."""
+        series, _ = self._read(y, x, data)
+        if family := self.family or implied(series):
+            for_each_column(family, series).with_defaults(series)
+
+    def bind(self, y: Any, x: Any = None, data: Any = None) -> ChangepointProblem:
+        series, observed = self._read(y, x, data)
+        family, series, remarks = Choice(self.family, series, []) if self.family else choose(series)
+        family, further = settle(family, series)
+        return ChangepointProblem(replace(self, family=family), series, observed, remarks + further)
+
+    def for_simulation(self, x: Any = None) -> Self:
+        """The model with its defaults at unit scale: the prior that `simulate` draws from."""
+        if self.family is None:
+            raise ValueError(
+                "With no data to choose from, family must be named: Changepoints(families.Gaussian())."
+            )
+        return replace(self, family=self.family.with_defaults(None))
 
     def simulate_many(
         self, rng: np.random.Generator, x: Any, count: int, given: dict[str, Any], data: Any
     ) -> Truth:
-        if self.family is None:
-            raise ValueError(
-                "With no data to choose from, family must be named: Changepoints(families.Exponential())."
-            )
-        return simulate_series(
-            replace(self, family=self.family.with_defaults(None)), rng, x, count, given, data
-        )
+        return simulate_series(self.for_simulation(), rng, x, count, given, data)

@@ -49,6 +49,10 @@ def _draw_counts(
     )
 
 
+def _signal(own: dict[str, NDArray[Any]], elapsed: NDArray[Any]) -> NDArray[Any]:
+    return own["heights"] + (own["slopes"].T * elapsed).T if "slopes" in own else own["heights"]
+
+
 def simulate_series(
     model: "Changepoints", rng: np.random.Generator, x: Any, count: int, given: dict[str, Any], data: Any
 ) -> Truth:
@@ -59,12 +63,14 @@ def simulate_series(
     series = Series(np.zeros(n), inputs.as_numbers(where), extra, np.arange(n))
 
     shared = {name: prior.sample(rng, count) for name, prior in family.learnt().items()}
-    own_names = list(replace(family, **{name: v[0] for name, v in shared.items()}).draw_prior(rng, 1))
+    own_names = list(family.fixed({name: v[0] for name, v in shared.items()}).draw_prior(rng, 1))
     count_names = list(model.count.draw_parameters(rng, np.zeros(1, int), model.k_max))
     check_given(given, ["k", "locations", *own_names, *shared, *count_names])
     for name in given.keys() & shared.keys():
-        type(family)(**vars(family) | {name: given[name]})  # the family's own check of the value
-        shared[name] = np.full(count, float(given[name]))
+        shared[name] = np.full(count, value := number(f"given[{name!r}]", given[name]))
+        settled = family.fixed({name: value})
+        for each in getattr(settled, "each", [settled]):
+            type(each)(**vars(each))  # the family's own check of the value
     fixed_count = {name: number(f"given[{name!r}]", given[name]) for name in count_names if name in given}
     model = replace(model, count=type(model.count)(*fixed_count.values())) if fixed_count else model
     fixed = {name: _given_segments(name, given[name]) for name in own_names if name in given}
@@ -79,12 +85,13 @@ def simulate_series(
     for replicate, k in enumerate(counts):
         if "locations" not in given:
             locations = spacing.draw_locations(rng, model.spacing, n, k, model.min_length)
-        settled = replace(family, **{name: values[replicate] for name, values in shared.items()})
+        settled = family.fixed({name: values[replicate] for name, values in shared.items()})
         own = settled.draw_prior(rng, k + 1) | fixed
         lengths = np.diff([0, *locations, n])
         pointwise = {name: np.repeat(values, lengths, axis=0) for name, values in own.items()}
-        ys.append(settled.draw_data(rng, pointwise, series))
-        signals.append(pointwise["heights"])
+        first = np.repeat([0, *locations], lengths)
+        ys.append(settled.draw_data(rng, pointwise | {"first": first}, series))
+        signals.append(_signal(pointwise, series.x - series.x[first]))
         own = {name: widen(values, counts.max() + 1, np.nan, axis=0) for name, values in own.items()}
         padded.append({"locations": widen(locations, counts.max(), -1)} | own)
 

@@ -4,9 +4,9 @@ import abc
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from jax import Array
 from numpy.typing import NDArray
 
+from jaxrj.changepoints.families.criticism import complaint
 from jaxrj.jump.stream import Stream
 from jaxrj.priors import Prior
 from jaxrj.priors.settings import replace
@@ -20,15 +20,35 @@ class Series(NamedTuple):
     data: dict[str, NDArray[Any]]
     index: NDArray[Any]
 
+    def part(self, chosen: Any) -> "Series":
+        data = {name: values[chosen] for name, values in self.data.items()}
+        return Series(self.y[chosen], self.x[chosen], data, self.index[chosen])
+
+    def column(self, column: int) -> "Series":
+        return self._replace(y=np.ascontiguousarray(self.y[:, column]))
+
+    def columns(self) -> list["Series"]:
+        return [self] if self.y.ndim == 1 else [self.column(j) for j in range(self.y.shape[1])]
+
+    def require(self, name: str, good: NDArray[Any], remedy: str) -> None:
+        """Refuse y, or the array of that name in `data`, at the first point that isn't `good`."""
+        if not good.all():
+            values, label = (self.y, "y") if name == "y" else (self.data[name], f"data[{name!r}]")
+            at = int(good.argmin())
+            raise ValueError(f"{label}[{self.index[at]}] is {values[at]:.10g}, but {remedy}")
+
 
 class Family(abc.ABC):
     """A model of one segment, whose own parameters integrate out.
 
     Subclasses are decorated with `settings`. Fields that hold a prior are parameters shared by all segments
-    and learnt; the device methods are called on a copy in which they hold numbers.
+    and learnt; the segment methods are called on a copy in which they hold numbers, or arrays that broadcast
+    against the segments. Those methods run on NumPy arrays and on JAX's alike.
     """
 
     data_names: ClassVar[tuple[str, ...]] = ()  # the per-observation arrays that it accepts
+    segment_priors: ClassVar[tuple[str, ...]] = ()  # fields that hold the prior of a segment's own parameter
+    independent: ClassVar[bool] = True  # whether segments are independent given the shared parameters
 
     # On the host
 
@@ -38,7 +58,7 @@ class Family(abc.ABC):
 
     @abc.abstractmethod
     def tables(self, series: Series, size: int) -> Any:
-        """Arrays from which any segment is summarised in constant time. Shapes depend on `size` alone."""
+        """Arrays from which any segment is summarised in constant time, padded to `size` points."""
 
     def guess(self, series: Series) -> dict[str, float]:
         """Rough values of shared parameters, to start from. The prior's median serves for any left out."""
@@ -52,37 +72,84 @@ class Family(abc.ABC):
     def draw_data(
         self, rng: np.random.Generator, own: dict[str, NDArray[Any]], series: Series
     ) -> NDArray[Any]:
-        """Observations at `series.x`, given the parameters of each point's segment."""
+        """Observations at `series.x`, given the parameters of each point's segment. `own["first"]` is the
+        index of that segment's first point."""
 
-    # On the device, elementwise over segments
+    def residuals(self, series: Series, edges: NDArray[Any]) -> NDArray[Any] | None:
+        """Scores that are independent and standard normal if the family suits the data, with segment i from
+        `edges[i]` to `edges[i + 1]`. A family that gives none is never criticised."""
+        return None
+
+    def criticise(self, series: Series, changes: NDArray[Any], parameters: dict[str, Any]) -> str | None:
+        """A sentence for the summary, if the family fits badly."""
+        edges = np.concatenate([[0], changes, [len(series.y)]]).astype(int)
+        scores = self.fixed(parameters).residuals(series, edges)
+        return None if scores is None else complaint(self.name, scores, edges)
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    def describe(self) -> str:
+        """The name, with any options that make it another model."""
+        return self.name
+
+    # Elementwise over segments
 
     @abc.abstractmethod
-    def summarise(self, tables: Any, start: Array, end: Array) -> Any:
+    def summarise(self, tables: Any, start: Any, end: Any) -> Any:
         """The statistics of y[start:end]."""
 
     @abc.abstractmethod
-    def log_evidence(self, summary: Any) -> Array:
+    def log_evidence(self, summary: Any) -> Any:
         """A segment's log marginal likelihood, less any terms that `log_common` holds."""
 
-    def log_common(self, tables: Any) -> Array | float:
+    def log_common(self, tables: Any) -> Any:
         """The terms whose sum over segments is the same for every segmentation."""
         return 0.0
 
     @abc.abstractmethod
-    def draw_segment(self, stream: Stream, summary: Any) -> dict[str, Array]:
+    def draw_segment(self, stream: Stream, summary: Any) -> dict[str, Any]:
         """One segment's own parameters, given its data."""
 
     # Shared parameters
 
     def learnt(self) -> dict[str, Prior]:
-        return {name: value for name, value in sorted(vars(self).items()) if isinstance(value, Prior)}
+        fields = sorted(vars(self).items())
+        return {name: p for name, p in fields if isinstance(p, Prior) and name not in self.segment_priors}
 
     def values(self, free: Any) -> dict[str, Any]:
         """The learnt parameters at unconstrained positions `(..., d)`."""
         return {name: prior.constrain(free[..., i]) for i, (name, prior) in enumerate(self.learnt().items())}
 
+    def fixed(self, values: dict[str, Any]) -> Self:
+        """A copy with these values for parameters that were learnt."""
+        return replace(self, **values)
+
+    def filled(self, **defaults: Any) -> Self:
+        """A copy with `defaults` in those of their fields that were left out."""
+        return replace(self, **{name: value for name, value in defaults.items() if vars(self)[name] is None})
+
     def at(self, free: Any) -> Self:
-        return replace(self, **self.values(free))
+        return self.fixed(self.values(free))
 
     def log_prior(self, free: Any) -> Any:
         return sum(prior.free_logdensity(free[..., i]) for i, prior in enumerate(self.learnt().values()))
+
+
+def segment_prior(name: str, value: Any, kind: type[Prior]) -> None:
+    """Validate a field that holds the conjugate prior of each segment's own parameter."""
+    if value is not None and not isinstance(value, kind):
+        raise ValueError(
+            f"{name} is the prior on each segment's own {name}, and must be a priors.{kind.__name__}, "
+            f"not {value!r}. Pass one, or leave it out."
+        )
+
+
+def segment_sums(values: NDArray[Any], edges: NDArray[Any]) -> NDArray[Any]:
+    """At each point, the sum of `values` over its segment."""
+    return np.repeat(np.add.reduceat(values, edges[:-1]), np.diff(edges))
+
+
+def segment_means(values: NDArray[Any], edges: NDArray[Any]) -> NDArray[Any]:
+    return np.repeat(np.add.reduceat(values, edges[:-1]) / np.diff(edges), np.diff(edges))

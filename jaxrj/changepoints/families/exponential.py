@@ -8,7 +8,9 @@ from jax import Array
 from numpy.typing import NDArray
 
 from jaxrj.changepoints.families import own_noise
-from jaxrj.changepoints.families.base import Family, Series
+from jaxrj.changepoints.families.base import Family, Series, segment_means
+from jaxrj.changepoints.families.criticism import normal_scores
+from jaxrj.changepoints.families.scales import rounding_step
 from jaxrj.changepoints.families.tables import (
     prefix_sums,
     range_minimum,
@@ -20,7 +22,7 @@ from jaxrj.jump.elementary import log, mean_decay, namespace
 from jaxrj.jump.stream import Stream
 from jaxrj.priors import Gamma, LogUniform, Prior
 from jaxrj.priors.continuous import Parameter, parameter
-from jaxrj.priors.settings import choice, number, replace, settings, static
+from jaxrj.priors.settings import choice, number, settings, static
 
 
 class Tables(NamedTuple):
@@ -97,8 +99,7 @@ class Exponential(Family):
             # Noise finer than the data's resolution would turn every tie into proof of a floor.
             noise = LogUniform(0.01 / max(spread, step), 2 / step)
             noise = noise if self.shared_noise else Gamma(1, max(_noise_scale(y), step / 2))
-        defaults = {"noise_rate": noise, "height_rate": height, "origin": float(origin)}
-        return replace(self, **{name: value for name, value in defaults.items() if vars(self)[name] is None})
+        return self.filled(noise_rate=noise, height_rate=height, origin=float(origin))
 
     def tables(self, series: Series, size: int) -> Tables:
         lowest = series.y.min()
@@ -121,6 +122,19 @@ class Exponential(Family):
         self, rng: np.random.Generator, own: dict[str, NDArray[Any]], series: Series
     ) -> NDArray[Any]:
         return own["heights"] + rng.exponential(size=len(series.x)) / own.get("noise_rate", self.noise_rate)
+
+    def residuals(self, series: Series, edges: NDArray[Any]) -> NDArray[Any]:
+        lengths, rng = np.diff(edges), np.random.default_rng(0)
+        y = series.y - series.y.min() + rounding_step(series.y) * rng.random(len(series.y))
+        excess = y - np.repeat(np.minimum.reduceat(y, edges[:-1]), lengths)
+        noise = (
+            excess / segment_means(excess, edges).clip(1e-300)
+            if self._own_noise
+            else excess * self.noise_rate
+        )
+        # The excesses over a minimum are exponential again. The minimum itself says nothing.
+        noise[noise == 0] = rng.exponential(size=np.count_nonzero(noise == 0))
+        return normal_scores(-np.expm1(-noise))
 
     def summarise(self, tables: Tables, start: Array, end: Array) -> Summary:
         count = (end - start).astype(float)

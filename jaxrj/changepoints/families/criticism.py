@@ -1,0 +1,84 @@
+"""Whether residuals look like the independent standard normal scores that a fitting family leaves.
+
+A fault must be both beyond chance and large enough to matter, since a long series shows up every trifle.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+_SURE = 4.0  # standard errors
+_HINT = 2.5
+_LAGS = 60
+
+
+def scores_between(below: NDArray[Any], through: NDArray[Any]) -> NDArray[Any]:
+    """Normal scores of discrete values, from P(Y < y) and P(Y ≤ y), with ties broken at random."""
+    share = np.random.default_rng(0).random(len(below))
+    return normal_scores(below + share * (through - below))
+
+
+def normal_scores(probability: NDArray[Any]) -> NDArray[Any]:
+    return special.ndtri(np.clip(probability, 1e-15, 1 - 1e-15))
+
+
+def correlations(scores: NDArray[Any]) -> NDArray[Any]:
+    """The autocorrelations from lag 1 up, in at most the first 16,384 scores."""
+    scores = scores[:16384] - scores[:16384].mean()
+    products = [scores[lag:] @ scores[:-lag] for lag in range(1, min(_LAGS, len(scores) // 3) + 1)]
+    return np.array(products) / max(scores @ scores, 1e-300)
+
+
+def faults(scores: NDArray[Any], edges: NDArray[Any]) -> dict[str, str]:
+    """What is wrong, in words, by kind."""
+    lengths, found = np.diff(edges), {}
+    if (slivers := np.count_nonzero(lengths <= 2)) >= max(2, len(lengths) / 5):
+        found["slivers"] = f"{slivers:,} segments hold only one or two points, which may be outliers"
+    scores, lengths = scores[np.repeat(lengths > 2, lengths)], lengths[lengths > 2]
+    n = len(scores)
+    if n < 12 or not (variance := float(np.mean(scores**2))) > 0:
+        return found
+    error = _SURE / math.sqrt(n)
+    if variance > 1 + max(0.3, error * math.sqrt(2)):
+        found["spread"] = f"the noise has {variance:.2g} times the variance that it allows"
+    unit = scores / math.sqrt(variance)
+    squares = unit * unit
+    if squares @ squares / n - 3 > max(1.5, 2 * error * math.sqrt(24)):
+        found["tails"] = "the noise has outliers or heavier tails than it allows"
+    elif abs(squares @ unit / n) > max(0.5, error * math.sqrt(6)):
+        found["skew"] = "the noise is skewed in a way that it doesn't allow"
+    lagged = correlations(unit)
+    if lagged[0] > max(0.2, error):
+        found["correlation"] = f"neighbouring residuals are correlated ({lagged[0]:.2f})"
+    elif lagged.max() > max(0.3, 1.2 * error):
+        found["cycle"] = f"the residuals repeat every {lagged.argmax() + 1} points"
+    own = np.add.reduceat(squares, np.cumsum(lengths) - lengths) / lengths
+    unequal = -float(lengths @ np.log(own.clip(1e-12)))  # twice the log likelihood ratio of own variances
+    if unequal > max(0.1 * n, 3 * len(lengths) + _SURE**2):
+        found["variance"] = "the noise differs in size between segments"
+    return found
+
+
+def misshapen(scores: NDArray[Any]) -> bool:
+    """Whether there is even a hint that the scores aren't normal: in their skew, tails or lowest tenth."""
+    unit = scores / np.sqrt(np.mean(scores**2, axis=0)).clip(1e-300)
+    squares = unit * unit
+    hints = [
+        np.abs(np.mean(unit * (squares - 3), axis=0)) / math.sqrt(6),
+        np.mean(squares * squares - 3, axis=0) / math.sqrt(24),
+        np.abs(np.mean(scores < special.ndtri(0.1), axis=0) - 0.1) / 0.3,
+    ]
+    return bool(np.max(hints) * math.sqrt(len(scores)) > _HINT)
+
+
+def complaint(family: str, scores: NDArray[Any], edges: NDArray[Any]) -> str | None:
+    """`scores` is `(n,)`, or `(n, d)` for several columns."""
+    found: dict[str, str] = {}
+    for column in scores.reshape(len(scores), -1).T:
+        found = faults(column, edges) | found
+    if not found:
+        return None
+    return f"The {family} family fits badly: {'; '.join(found.values())}. Some changes may be false."
