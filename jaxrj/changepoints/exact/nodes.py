@@ -70,7 +70,10 @@ class Nodes:
         if found.log_total > self.highest:
             if found.log_total > self.highest + NEGLIGIBLE:
                 self._horizon = 0
-            self.highest, self._tilt = found.log_total, tilt_at(self._log_weight, found.log_mass.argmax())
+            self.highest, self._tilt = (
+                found.log_total,
+                tilt_at(self._log_weight, int(found.log_mass.argmax())),
+            )
         self._horizon = np.flatnonzero(found.log_mass > self.highest - NEGLIGIBLE).max(initial=self._horizon)
         return found
 

@@ -88,7 +88,7 @@ def _solve(problem: ChangepointProblem, rng: np.random.Generator, draws: int) ->
         lambda values: values[None], (scalars, {"locations": mixture.changes, "free": free})
     )
     fit = problem.fit(rng, scalars, snapshots, np.arange(draws), diagnostics, mixture.probability.clip(0, 1))
-    fit.results["k_probability"], fit.notes["exact"] = k_probability, True
+    fit.results["k_probability"] = k_probability
     return fit
 
 
