@@ -1,0 +1,1 @@
+"""Reversible jump for a model of one's own."""

@@ -1,0 +1,141 @@
+"""`Model`: an unknown number of items, under a likelihood that the user writes."""
+
+import collections
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from jaxrj.custom import trees
+from jaxrj.custom.layout import Layout
+from jaxrj.custom.problem import ModelProblem
+from jaxrj.custom.simulate import simulate_data
+from jaxrj.custom.target import Data, Target
+from jaxrj.priors import CountPrior, Prior, UniformCount
+from jaxrj.priors.settings import integer, settings
+from jaxrj.run import inputs
+from jaxrj.run.simulation import Truth
+
+_RESERVED = ("k", "chain", "draw", "count_p", "count_mean", "log-likelihood", "item sums")
+_REMEMBERED = 32
+_LAYOUTS: collections.OrderedDict[Any, tuple[Layout, Layout]] = collections.OrderedDict()
+
+
+def _copy(spec: Any) -> Any:
+    """So that later edits to the user's dicts and lists change nothing."""
+    if isinstance(spec, Mapping):
+        return {name: _copy(entry) for name, entry in spec.items()}
+    return [_copy(entry) for entry in spec] if isinstance(spec, list | tuple) else spec
+
+
+def _identity(spec: Any) -> Any:
+    if isinstance(spec, dict):
+        return tuple((name, _identity(entry)) for name, entry in spec.items())
+    if isinstance(spec, list):
+        return list, *map(_identity, spec)
+    by_value = isinstance(spec, int | float) or (
+        isinstance(spec, Prior) and type(spec).__module__.startswith("jaxrj")
+    )
+    return (type(spec), spec) if by_value else id(spec)
+
+
+def _layouts(item: Any, shared: Any) -> tuple[Layout, Layout]:
+    """Equal priors get the same layouts, so that a model written out twice is compiled once."""
+    key = _identity(item), _identity(shared)
+    if key not in _LAYOUTS:
+        with jax.enable_x64(True):
+            common = Layout("shared", shared)
+            drawn = common.with_fixed(common.draw(np.random.default_rng(0), {}, 1)[:, 0])
+            _LAYOUTS[key] = Layout("item", item, drawn), common
+        if len(_LAYOUTS) > _REMEMBERED:
+            _LAYOUTS.popitem(last=False)
+    return _LAYOUTS[key]
+
+
+@settings
+class Model:
+    """k exchangeable items, independent given k and the shared parameters.
+
+    Args:
+        loglikelihood: `(items, active, shared, y, x) -> scalar`, in `jax.numpy`. `items` is a dict of arrays
+            `(k_max, ...)`, and `active`, `(k_max,)`, marks the k that count. It may return -inf.
+        item: each field's prior. A list of priors makes a vector, a function `shared -> prior` a hierarchy,
+            and an object with `log_prob(value)`, `sample(key)` and optionally `support = (low, high)` is a
+            prior of your own.
+        shared: the other parameters: a prior or list of priors to learn one, or a number to fix it.
+        count: the prior on k, truncated at `k_max`. By default it is uniform from 0.
+        k_max: the most items. The likelihood's cost grows with it.
+        simulate: `(key, items, active, shared, x) -> y`, for `jaxrj.simulate` and `jaxrj.calibrate`.
+    """
+
+    loglikelihood: Callable[..., Any]
+    item: Any
+    shared: Any = None
+    count: Any = None
+    k_max: int = 16
+    simulate: Callable[..., Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.loglikelihood):
+            raise ValueError(
+                f"loglikelihood must be a function of (items, active, shared, y, x), not {self.loglikelihood!r}."
+            )
+        if self.simulate is not None and not callable(self.simulate):
+            raise ValueError(
+                f"simulate must be a function of (key, items, active, shared, x), not {self.simulate!r}."
+            )
+        if self.count is not None and not isinstance(self.count, CountPrior):
+            raise ValueError(
+                f"count must be a prior on counts, such as priors.Poisson(3), not {self.count!r}."
+            )
+        vars(self).update(
+            item=_copy(self.item),
+            shared=_copy({} if self.shared is None else self.shared),
+            count=self.count or UniformCount(),
+            k_max=integer("k_max", self.k_max, 1),
+        )
+        if not np.isfinite(self.log_count()).any():
+            raise ValueError(f"count allows no k up to k_max, {self.k_max}. Raise k_max.")
+        item, shared = _layouts(self.item, self.shared)
+        if not item.size:
+            raise ValueError('item needs a field with a prior, as in item={"height": priors.Normal(0, 1)}.')
+        names = [*item.shapes, *item.fixed, *shared.shapes, *shared.fixed]
+        for name in names:
+            if not isinstance(name, str) or not name or "/" in name:
+                raise ValueError(f"The names in item and shared must be text with no '/', not {name!r}.")
+            if name in _RESERVED or names.count(name) > 1:
+                raise ValueError(
+                    f"The name {name!r} in item or shared is taken in fit.draws. Choose another."
+                )
+
+    def log_count(self) -> Any:
+        return np.asarray(self.count.log_weight(np.arange(self.k_max + 1), self.k_max), float)
+
+    def target(self) -> Target:
+        return Target(self.loglikelihood, *_layouts(self.item, self.shared), self.k_max)
+
+    def bind(self, y: Any, x: Any = None, data: Any = None) -> ModelProblem:
+        if data is not None:
+            raise ValueError("A Model takes no data argument. Put further arrays in x or y, as a dict.")
+        values = trees.arrays("y", y)
+        if x is None and isinstance(values, np.ndarray) and values.ndim:
+            x = inputs.coordinates(None, y, len(values))
+        where = trees.arrays("x", x)
+        bound = Data(trees.for_likelihood(values), trees.for_likelihood(where), self.log_count())
+        return ModelProblem(self, self.target(), bound, trees.flat("y", values) | trees.flat("x", where))
+
+    def for_simulation(self, x: Any = None) -> Self:
+        """The model that `simulate` draws from, which is this one: no prior depends on the data."""
+        return self
+
+    def simulate_many(
+        self, rng: np.random.Generator, x: Any, count: int, given: dict[str, Any], data: Any
+    ) -> Truth:
+        if self.simulate is None:
+            raise ValueError(
+                "This model can't draw data. Give it simulate=f, with f(key, items, active, shared, x) -> y."
+            )
+        if data is not None:
+            raise ValueError("A Model takes no data argument. Put further arrays in x, as a dict.")
+        return simulate_data(self, rng, x, count, given)

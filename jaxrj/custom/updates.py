@@ -1,0 +1,112 @@
+"""Moves that keep k.
+
+Items differ in how tightly the data hold them, so each takes its step size from a component of the fitted
+mixture. The component is drawn given the item, and its probability enters the ratio.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxrj.custom.target import Position
+from jaxrj.jump.accept import JumpInfo, Proposal, transition
+from jaxrj.jump.elementary import log
+from jaxrj.jump.mixture import Ellipse, Mixture, choose, normal
+from jaxrj.jump.stream import Stream
+
+
+class Guide(NamedTuple):
+    """Where a vector tends to lie, and in each component how far it can move with all else held still."""
+
+    mixture: Mixture
+    metric: Ellipse
+
+    def warmed(self, heat: Array) -> "Guide":
+        return Guide(self.mixture.warmed(heat), self.metric.warmed(heat))
+
+    def propose(self, stream: Stream, vector: Array) -> tuple[Array, Array]:
+        """A fresh draw from the vector's component or from any, or a random walk on some scale. Returns it
+        and the log ratio of the proposal's densities."""
+        kind, size = stream.uniform(), len(vector)
+        log_density, shares = self.mixture.weigh(vector)
+        own = choose(stream.uniform(), jnp.where(kind < 0.2, jnp.exp(self.mixture.log_weight), shares))
+        scale = 4 / size**0.5 * jnp.exp(-6 * stream.uniform() ** 2)
+        walked = vector + scale * self.metric.at(own).stretch(normal(stream, size))
+        candidate = jnp.where(kind < 0.6, self.mixture.draw(stream, own), walked)
+        new_log_density, new_shares = self.mixture.weigh(candidate)
+        return candidate, jnp.where(
+            kind < 0.6, log_density - new_log_density, log(new_shares[own] / shares[own])
+        )
+
+
+class Leap(NamedTuple):
+    size: Any
+    count: Any
+
+
+def hamiltonian(
+    stream: Stream,
+    position: Position,
+    logdensity_fn: Callable[[Position], Array],
+    guides: tuple[Guide, Guide],
+    leap: Leap,
+) -> tuple[Position, Position, JumpInfo]:
+    """One step of BlackJAX's HMC on all items and shared parameters. Also returns the gradient there.
+
+    HMC is reversible given the components, so their probabilities need only a second acceptance step.
+    """
+    from blackjax.mcmc import hmc
+
+    def shares(at: Position) -> tuple[Array, Array]:
+        return guides[0].mixture.weigh(at.items)[1], guides[1].mixture.weigh(at.shared[None])[1]
+
+    def log_share(found: tuple[Array, Array]) -> Array:
+        items, shared = (
+            log(jnp.take_along_axis(x, own[:, None], 1)[:, 0]) for x, own in zip(found, owners, strict=True)
+        )
+        return jnp.sum(jnp.where(position.active, items, 0.0)) + shared[0]
+
+    before = shares(position)
+    owners = [jax.vmap(choose)(stream.uniform((len(x),)), x) for x in before]
+    for_items, for_shared = guides[0].metric.at(owners[0]), guides[1].metric.at(owners[1][0])
+    cut = position.items.size
+
+    def moved(standard: Array) -> Position:
+        step = for_items.stretch(standard[:cut].reshape(position.items.shape))
+        items = position.items + jnp.where(position.active[:, None], step, 0.0)
+        return Position(items, position.k, position.shared + for_shared.stretch(standard[cut:]))
+
+    # Any force gives a valid proposal, so a gradient that isn't finite is dropped rather than followed.
+    @jax.custom_vjp
+    def guarded(at: tuple[Array, Array]) -> tuple[Array, Array]:
+        return at
+
+    guarded.defvjp(
+        lambda at: (at, None),
+        lambda _, force: (jax.tree.map(lambda x: jnp.where(jnp.isfinite(x), x, 0.0), force),),
+    )
+
+    def standard_logdensity(standard: Array) -> Array:
+        at = moved(standard)
+        items, shared = guarded((at.items, at.shared))
+        return logdensity_fn(Position(items, at.k, shared))
+
+    start = hmc.init(jnp.zeros(cut + position.shared.size), standard_logdensity)
+    size = leap.size * jnp.exp(0.35 - 1.5 * stream.uniform() ** 2)
+    end, info = hmc.build_kernel()(
+        stream.key(), start, standard_logdensity, size, jnp.ones_like(start.position), leap.count
+    )
+    log_ratio = jnp.where(
+        info.is_accepted, log_share(shares(moved(end.position))) - log_share(before), -jnp.inf
+    )
+    end, jump = transition(stream.uniform(), start, Proposal(end, log_ratio))
+    force = end.logdensity_grad
+    gradient = Position(
+        for_items._replace(spread=1 / for_items.spread).stretch(force[:cut].reshape(position.items.shape)),
+        position.k,
+        for_shared._replace(spread=1 / for_shared.spread).stretch(force[cut:]),
+    )
+    return moved(end.position), gradient, jump._replace(is_accepted=info.is_accepted)

@@ -1,0 +1,153 @@
+"""Mixtures of Student's t, fitted to warm-up draws on the host and proposed from on the device.
+
+Coordinates are scaled so that the prior has roughly unit spread about zero. The last component always covers
+that, so a mixture can propose anything, however narrow the draws that it was fitted to.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+from scipy import special
+
+from jaxrj.jump.elementary import log
+from jaxrj.jump.stream import Stream
+from jaxrj.priors.arrays import namespace
+
+_FREEDOM = 6
+_ITERATIONS = 8
+_DEFENCE = 0.03  # the last component's share
+_UNUSED = -200.0  # the log weight of a component that only fills the arrays
+
+
+def normal(stream: Stream, size: int) -> Array:
+    return math.sqrt(2) * jax.lax.erf_inv(2 * stream.uniform((size,)) - 1)
+
+
+def choose(uniform: Array, weights: Array) -> Array:
+    """An index, with probability in proportion to its weight."""
+    slots = jnp.arange(len(weights))
+    running = jnp.sum(jnp.where(slots[:, None] >= slots[None, :], weights[None, :], 0.0), axis=1)
+    return jnp.sum(running[:-1] < uniform * running[-1], dtype=jnp.int32)
+
+
+class Ellipse(NamedTuple):
+    """Covariances by their principal axes, `(..., axis, d)`, and the standard deviation along each."""
+
+    axes: Any
+    spread: Any
+
+    @classmethod
+    def of(cls, covariance: NDArray[Any]) -> "Ellipse":
+        variance, axes = np.linalg.eigh(covariance)
+        floor = 1e-24 + 1e-14 * variance.max(axis=-1, keepdims=True, initial=0.0)
+        return cls(axes.swapaxes(-1, -2), np.sqrt(np.maximum(variance, floor)))
+
+    def precision(self) -> NDArray[Any]:
+        return (self.axes.swapaxes(-1, -2) / self.spread[..., None, :] ** 2) @ self.axes
+
+    def warmed(self, heat: Array) -> "Ellipse":
+        """Under a likelihood raised to the power `heat`, if the posterior were normal."""
+        return self._replace(spread=jax.lax.rsqrt(heat / self.spread**2 + (1 - heat)))
+
+    def at(self, index: Array) -> "Ellipse":
+        return Ellipse(self.axes[index], self.spread[index])
+
+    def stretch(self, standard: Array) -> Array:
+        return jnp.sum(self.axes * (self.spread * standard)[..., None], axis=-2)
+
+    def shrink(self, offset: Any) -> Any:
+        """Undo `stretch`."""
+        return (self.axes * offset[..., None, :]).sum(axis=-1) / self.spread
+
+
+class Mixture(NamedTuple):
+    log_weight: Any  # (components,); the weights need not sum to 1
+    centre: Any
+    ellipse: Ellipse
+
+    @classmethod
+    def broad(cls, components: int, size: int) -> "Mixture":
+        """The last component alone."""
+        log_weight = np.append(np.full(components - 1, _UNUSED), 0.0)
+        return cls(
+            log_weight, np.zeros((components, size)), Ellipse.of(np.tile(np.eye(size), (components, 1, 1)))
+        )
+
+    def warmed(self, heat: Array) -> "Mixture":
+        last = jnp.arange(len(self.log_weight)) == len(self.log_weight) - 1
+        log_weight = log(jnp.exp(self.log_weight) + last * (1 - heat**0.25))
+        return Mixture(log_weight, self.centre, self.ellipse.warmed(heat))
+
+    def weigh(self, points: Any) -> tuple[Any, Any]:
+        """The log density at `points`, `(..., d)`, and each component's share of it."""
+        xp, size = namespace(points, self.centre), points.shape[-1]
+        ln: Any = np.log if xp is np else log
+        distance = (self.ellipse.shrink(points[..., None, :] - self.centre) ** 2).sum(axis=-1)
+        power = (_FREEDOM + size) / 2
+        constant = math.lgamma(power) - math.lgamma(_FREEDOM / 2) - size / 2 * math.log(_FREEDOM * math.pi)
+        peak = self.log_weight - ln(self.ellipse.spread).sum(axis=-1) + constant
+        terms = peak - power * ln(1 + distance / _FREEDOM)
+        top = terms.max(axis=-1)
+        shares = xp.exp(terms - top[..., None])
+        total = shares.sum(axis=-1)
+        return top + ln(total), shares / total[..., None]
+
+    def draw(self, stream: Stream, component: Array) -> Array:
+        chi_squared = -2 * log(jnp.prod(stream.uniform((_FREEDOM // 2,))))
+        standard = normal(stream, self.centre.shape[1]) * jnp.sqrt(_FREEDOM / chi_squared)
+        return self.centre[component] + self.ellipse.at(component).stretch(standard)
+
+
+def _neighbourhoods(
+    rng: np.random.Generator, points: NDArray[Any], weights: NDArray[Any], count: int
+) -> NDArray[Any]:
+    """Cut the points into groups of equal weight, each around a random one. Tight clusters get tight groups."""
+    members = np.zeros((count, len(points)))
+    left = weights.copy()
+    for group in members:
+        if not left.any():
+            break
+        seed = points[rng.choice(len(points), p=left / left.sum())]
+        nearest = np.argsort(((points - seed) ** 2).sum(axis=1))
+        taken = nearest[: np.searchsorted(left[nearest].cumsum(), weights.sum() / count) + 1]
+        group[taken], left[taken] = left[taken], 0.0
+    return members
+
+
+def fit_mixture(
+    rng: np.random.Generator, points: NDArray[Any], components: int, weights: NDArray[Any] | None = None
+) -> Mixture:
+    """A density for `points`, `(count, d)`, by a few rounds of EM. Few distinct points get few components."""
+    size, mixture = points.shape[1], Mixture.broad(components, points.shape[1])
+    points, copies = np.unique(points, axis=0, return_inverse=True)
+    weights = np.bincount(copies.ravel(), weights, len(points)).astype(float)
+
+    def effective(members: NDArray[Any]) -> NDArray[Any]:
+        return members.sum(axis=-1) ** 2 / ((members**2).sum(axis=-1) + 1e-300)
+
+    if effective(weights) < 8:
+        return mixture
+    count = int(np.clip(effective(weights) // (6 * size + 4), 1, components - 1))
+    members = _neighbourhoods(rng, points, weights, count)
+    for _ in range(_ITERATIONS):
+        members = members[effective(members) >= min(size + 2, effective(members).max())]
+        mass, support = members.sum(axis=1), effective(members)[:, None, None]
+        centre = members @ points / mass[:, None]
+        offsets = points - centre[:, None]
+        scatter = (offsets.swapaxes(1, 2) * members[:, None]) @ offsets / mass[:, None, None]
+        ellipse = Ellipse.of((support * scatter + scatter * np.eye(size)) / support)
+        standard = offsets @ (ellipse.axes / ellipse.spread[..., None]).swapaxes(1, 2)
+        peak = np.log(mass) - np.log(ellipse.spread).sum(axis=1)
+        members = weights * special.softmax(
+            peak[:, None] - np.einsum("cnd,cnd->cn", standard, standard) / 2, 0
+        )
+    fitted = Mixture(
+        np.log((1 - _DEFENCE) * mass / mass.sum()), centre, ellipse._replace(spread=0.92 * ellipse.spread)
+    )
+    mixture.log_weight[-1] = math.log(_DEFENCE)
+    return jax.tree.map(lambda used, rest: np.concatenate([used, rest[len(used) :]]), fitted, mixture)
