@@ -104,7 +104,7 @@ class ChangepointFit(Fit):
         gaps = f" ({missing:,} missing)" if missing else ""
         return "\n".join(
             [
-                f"Changepoints in {len(y):,} points{gaps}, {type(self.model.family).__name__} family.",
+                f"Changepoints in {len(y):,} points{gaps}, {self.model.family.name} family.",
                 *self.notes.get("remarks", ()),
                 self.describe_count("changes"),
                 *self.describe_changes(self.changes, _MOST_ROWS),

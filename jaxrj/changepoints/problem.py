@@ -19,7 +19,7 @@ from jaxrj.changepoints.tickets import Tickets
 from jaxrj.jump.padded import widen
 from jaxrj.jump.walk import Shape
 from jaxrj.run.diagnostics import Diagnostics
-from jaxrj.run.inputs import bucket
+from jaxrj.run.inputs import as_numbers, bucket
 from jaxrj.run.protocol import Ensemble, Plan
 from jaxrj.run.record import Arrays, Record
 
@@ -66,12 +66,7 @@ class ChangepointProblem:
         return State(widen(changes.astype(np.int32), slots, self.n), np.int32(len(changes)), free)
 
     def first_position(self) -> NDArray[Any]:
-        """The family's guess at the shared parameters, kept inside their priors."""
-        guess, position = self.family.guess(self.series), []
-        for name, prior in self.family.learnt().items():
-            low, median, high = prior.quantile(np.array([1e-4, 0.5, 1 - 1e-4]))
-            position.append(prior.unconstrain(np.clip(guess.get(name, median), low, high)))
-        return np.array(position, float)
+        return self.family.first_position(self.series)
 
     def approximate(self, rng: np.random.Generator) -> tuple[list[NDArray[Any]], int, Shape]:
         """Nested segmentations from fine to coarse, the index of the best, and the parameters given it."""
@@ -200,6 +195,10 @@ class ChangepointProblem:
         own = {name: a.reshape(lead + a.shape[1:]) for name, a in self.segment_draws(rng, ends, free).items()}
         if "heights" in snapshots and len(own) == 1:  # otherwise the joint draws above stand
             own["heights"] = snapshots["heights"][..., : most + 1] + self.family.origin + 0 * own["heights"]
+        if "slopes" in own:  # a first segment starts with the user's array, at a gap perhaps
+            own["heights"][:, :, 0] -= own["slopes"][:, :, 0] * (
+                self.series.x[0] - as_numbers(self.observed["x"][:1])[0]
+            )
         states = {"locations": np.append(self.series.index, -1).astype(np.int32)[locations[..., :most]]} | own
         scalars = scalars | self.model.count.draw_parameters(rng, scalars["k"], self.model.k_max)
         results = {"change_probability": np.zeros(len(self.observed["y"]))}

@@ -45,8 +45,8 @@ class Tickets(NamedTuple):
         )
 
     def across(self, u: Array, v: Array, position: Array, low: Array, high: Array) -> Array:
-        """A position from `low` to `high` whose ticket tends to lie opposite a random one of `position`'s, with
-        the window's tickets in a ring. The turn is symmetric, so the odds are those of `draw`; but successive
+        """A position from `low` to `high` whose ticket tends to lie opposite one of `position`'s, with the
+        window's tickets in a ring. The turn is symmetric, so the odds are those of `draw`; but successive
         draws are negatively correlated, which about halves the variance of a change's probability."""
         first, count, side = take(self.before, low), self._count(low, high), 2 * v - 1
         turn = 0.5 + 0.5 * side * (0.58 + 0.42 * side**8)
