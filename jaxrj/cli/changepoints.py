@@ -118,12 +118,11 @@ def _family_name(name: str, data: dict[str, str]) -> str:
 def _fit_groups(model: Any, groups: dict[str, "Series"], run: dict[str, Any]) -> dict[str, Any]:
     """One batched run. A group that can't be fitted is named and left out."""
     from jaxrj.cli.reports import refuse_group
-    from jaxrj.run import inputs
 
     usable = {}
     for label, series in groups.items():
         try:
-            model.count_range(int(inputs.observed(inputs.observations(series.y)).sum()))
+            model.check(series.y, series.x, series.data or None)
         except ValueError as error:
             refuse_group(label, error)
         else:
