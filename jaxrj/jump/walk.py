@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -61,25 +60,3 @@ def update(
     correction = jnp.where(independent, _log_heavy_tailed(standardised) - _log_heavy_tailed(noise), 0.0)
     old, new = lax.map(logdensity_fn, jnp.stack([position, candidate]))
     return transition(stream.uniform(), position, Proposal(candidate, new - old + correction))
-
-
-def locate(position: Array, logdensity_fn: Callable[[Array], Array], rounds: int = 6) -> tuple[Array, Array]:
-    """Climb to a mode one coordinate at a time. Returns it, and each coordinate's conditional spread."""
-    size = position.shape[0]
-    lengths = 4.0 * 0.6 ** np.arange(24)
-    offsets = jnp.asarray(np.concatenate([[0.0], lengths, -lengths]))
-
-    def climb(turn: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        position, spread = carry
-        along = jnp.arange(size) == turn % size
-        values = jax.vmap(logdensity_fn)(position[None, :] + offsets[:, None] * along[None, :])
-        values = jnp.where(jnp.isnan(values), -jnp.inf, values)
-        # A normal density falls by (length / sd)² over the two sides together, wherever it is centred.
-        fall = 2 * values[0] - values[1 : len(lengths) + 1] - values[len(lengths) + 1 :]
-        nearest = jnp.argmin(jnp.abs(jnp.nan_to_num(fall, nan=jnp.inf) - 1))
-        width = offsets[1 + nearest] / jnp.sqrt(jnp.clip(jnp.nan_to_num(fall[nearest], nan=1.0), 0.25, 4.0))
-        return position + offsets[jnp.argmax(values)] * along, jnp.where(along, width, spread)
-
-    return (
-        lax.fori_loop(0, rounds * size, climb, (position, jnp.ones(size))) if size else (position, position)
-    )

@@ -157,7 +157,7 @@ def test_other_files_are_refused(real, tmp_path):
 
 def test_a_failed_save_keeps_the_old_file(real, tmp_path):
     real.save(path := tmp_path / "fit.nc")
-    with pytest.raises(ValueError, match="cannot serialize|infer dtype"):
+    with pytest.raises(ValueError, match=r"cannot serialize|infer dtype"):
         dataclasses.replace(real, results={"bad": np.array([object()])}).save(path)
     assert list(tmp_path.iterdir()) == [path]
     assert str(jaxrj.load(path)) == str(real)
