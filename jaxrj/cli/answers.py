@@ -42,7 +42,7 @@ def plain_report(fit: Any) -> Report:
 def changepoint_report(fit: Any, min_size: float | None = None, every: bool = False) -> Report:
     changes = fit.changes_larger_than(min_size) if min_size else fit.changes
     family, table = (
-        type(fit.model.family).__name__,
+        fit.model.family.name,
         fit.describe_changes(changes, None if every else _MOST_ROWS),
     )
     if len(changes) > _MOST_ROWS and not every:

@@ -72,6 +72,10 @@ def changepoints(
     else:
         groups = reading.read_groups(file, by, column, time, **how)
     files = {"": outputs} if by is None else outputs.for_groups(groups)
+    if name == "binomial" and not trials and any((series.y > 1).any() for series in groups.values()):
+        raise ValueError(
+            "--family binomial takes values of 0 or 1, unless --trials names a column of trials."
+        )
 
     start_jax()
     import numpy as np

@@ -38,13 +38,16 @@ def demo(
     steps, sizes = str(_DATA / "steps.csv"), str(_DATA / "sizes.csv")
 
     known = np.flatnonzero(np.diff(read_series(steps, "kilobytes", "run").y)) + 1
+    size = float(f"{0.03 * np.median(read_series(steps, 'microseconds', 'run').y):.1g}")
     say(
         "1. Changepoints. These are real timings of one hash, run again and again. The size of its input "
-        f"changed\nat runs {', '.join(map(str, known))}; any other change is the computer's own doing.\n"
-        "$ jaxrj changepoints steps.csv --column microseconds --time run\n"
+        f"changed\nat runs {', '.join(map(str, known))}. Small changes are the computer's own drift.\n"
+        f"$ jaxrj changepoints steps.csv --column microseconds --time run --min-size {size:g}\n"
     )
     plot, save = str(out / "changepoints.png"), str(out / "changepoints.nc")
-    first = changepoints(steps, ["microseconds"], "run", plot=plot, save=save, seed=seed, chains=chains)
+    first = changepoints(
+        steps, ["microseconds"], "run", min_size=size, plot=plot, save=save, seed=seed, chains=chains
+    )
 
     say(
         "\n2. Density regression. These are real timings of sorting lists of random length.\n"

@@ -102,6 +102,7 @@ def test_trials_choose_the_binomial_family(run, table):
         (["--column", "price"], "No column is named 'price'"),
         (["--family", "cauchy"], "gaussian"),
         (["--family", "gaussian", "--trials", "date"], "--family binomial"),
+        (["--family", "binomial"], "--trials"),
         (["--chains", "0"], "--chains"),
         (["--min-size", "nan"], "--min-size"),
     ],
