@@ -70,7 +70,7 @@ class Robust(Family):
     persistence: Any = None
     rough: Any = None
     drift: Any = None
-    levels: Any = static(None)
+    levels: Any = static(default=None)
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -148,7 +148,7 @@ class Robust(Family):
 
     def log_evidence(self, summary: Summary) -> Any:
         best, weights = _weights(summary)
-        return best * summary.tick - _SPAN + log(weights.sum(axis=-1).astype(float))
+        return best * summary.tick - _SPAN + log(_across_cells(weights, "sum").astype(float))
 
     def draw_segment(self, stream: Stream, summary: Summary) -> dict[str, Any]:
         below = _weights(summary)[1].astype(float).cumsum(axis=-1)
@@ -156,9 +156,16 @@ class Robust(Family):
         return {"heights": take(summary.heights, cell), "roughness": take(summary.roughness, cell)}
 
 
+def _across_cells(values: Any, reduction: str) -> Any:
+    """XLA reduces a last axis one entry at a time, so most of the work is done on rows of eight."""
+    if (xp := namespace(values)) is not np:
+        values = getattr(xp, reduction)(values.reshape(*values.shape[:-1], -1, 8), axis=-2)
+    return getattr(xp, reduction)(values, axis=-1)
+
+
 def _weights(summary: Summary) -> tuple[Any, Any]:
     """The best cell's ticks, and each cell's weight relative to it, for which single precision is ample."""
-    xp, best = namespace(summary.ticks), summary.ticks.max(axis=-1)
+    xp, best = namespace(summary.ticks), _across_cells(summary.ticks, "max")
     behind = (summary.ticks - best[..., None]).astype(np.float32) * xp.asarray(summary.tick, np.float32)
     return best, xp.exp(xp.maximum(behind, np.float32(-_SPAN)))
 
@@ -178,6 +185,6 @@ def _amount(name: str, value: Any) -> float:
 
 
 def _levels(values: Any) -> tuple[float, ...]:
-    if np.ndim(values) != 1 or not 0 < len(values) <= 4096:
-        raise ValueError(f"levels must be a list of 1 to 4,096 heights, not {values!r}. Or leave it out.")
+    if np.ndim(values) != 1 or not 0 < len(values) <= 768:
+        raise ValueError(f"levels must be a list of 1 to 768 heights, not {values!r}. Or leave it out.")
     return tuple(sorted({number(f"levels[{i}]", value) for i, value in enumerate(values)}))

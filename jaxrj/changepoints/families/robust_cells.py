@@ -18,7 +18,9 @@ from jaxrj.changepoints.families.robust_pilot import CLIP, LONG, Pilot, running_
 
 _ROUGHNESS = (4, 16)
 _SPACING = 0.8  # of the cells that short segments use, in spreads of the noise
-_WIDTHS = (64, 256, 1024)  # tables come in few widths, so that few programs are compiled
+_MARGIN = 8.0  # spreads of the noise that the prior on heights spans beyond the levels seen
+_SPARSEST = 0.01  # the least of that prior that the cells hold, so that a vast step hides no small one
+_WIDTHS = (32, 64, 256, 1024)  # tables come in few widths, so that few programs are compiled
 _ENTRIES = 2**26  # of 4 bytes, in the table of a series of up to 2^20 points
 
 Wanted = tuple[float, float, float]  # a roughness, a height, and how near another cell must be to serve
@@ -31,7 +33,7 @@ class Cells(NamedTuple):
 
     @property
     def width(self) -> int:
-        return next((width for width in _WIDTHS if width >= len(self.heights)), len(self.heights))
+        return min(width for width in _WIDTHS if width >= len(self.heights))
 
 
 def _joined(groups: dict[float, tuple[Any, Any]], rough: float) -> Cells:
@@ -67,8 +69,8 @@ def _wanted(pilot: Pilot, noise: Noise, drift: float, rough: float) -> tuple[lis
         own = float(pilot.roughness[segment])
         relative = math.hypot(own * noise.spread, drift) / wide.spread
         roughness = 2 ** (round(2 * math.log2(relative)) / 2) if rough else 1.0
-        if drift and roughness < _ROUGHNESS[0] * 2:
-            roughness = 1.0 if roughness < 2 else _ROUGHNESS[0]
+        if drift >= noise.spread and rough:  # then only gross changes in the noise count
+            roughness = min((1, *_ROUGHNESS), key=lambda other: abs(math.log(other / relative)))
         height = pilot.centres[segment] - offset * own
         error = roughness * math.sqrt(wide.scale * wide.spread / lengths[segment]) / (1 - noise.correlation)
         needed.append((roughness, height, error))
@@ -95,21 +97,28 @@ def _thinned(wanted: list[Wanted], drift: float, most: float) -> dict[float, lis
     return groups
 
 
+def _count(wanted: list[Wanted], drift: float) -> int:
+    return sum(map(len, _thinned(wanted, drift, math.inf).values()))
+
+
 def placed(pilot: Pilot, noise: Noise, drift: float, rough: float) -> tuple[Cells, float]:
     """Cells for a series, and `drift`, which is raised if the table has no room for the cells needed."""
     noise, least = noise.times(1 / pilot.unit), drift / pilot.unit
-    most = max(width for width in _WIDTHS if width == _WIDTHS[0] or width * len(pilot.y) <= _ENTRIES)
+    most = max(width for width in _WIDTHS if width <= max(_ENTRIES / len(pilot.y), 64))
     for raised in itertools.count():
         needed, refining = _wanted(pilot, noise, least, rough)
-        count = sum(map(len, _thinned(needed, least, math.inf).values()))
+        count = _count(needed, least)
         if count <= most:
             drift = least * pilot.unit if raised else drift
             break
         least = max(least, 0.01 * noise.spread) * max(1.25, count / most / 2)
-    width = next(width for width in _WIDTHS if width >= min(1.5 * count, most))
+    width = next(width for width in _WIDTHS if width >= min(1.5 * count, _count(needed + refining, least), most))
     groups = {}
     for roughness, heights in _thinned(needed + refining, least, width).items():
-        reach = _SPACING * noise.widened(least).spread * roughness
-        gaps = np.minimum(np.diff(heights, prepend=-np.inf, append=np.inf), reach)
-        groups[roughness] = pilot.origin + pilot.unit * np.array(heights), gaps[1:] + gaps[:-1]
-    return _joined(groups, rough), drift
+        gaps = np.diff(heights, prepend=-np.inf, append=np.inf).clip(max=_SPACING * noise.spread * roughness)
+        groups[roughness] = pilot.origin + pilot.unit * np.array(heights), (gaps[1:] + gaps[:-1]) / 2
+    # The prior is flat over the levels' range, so some of it lies where no cell is needed.
+    extent = np.ptp(pilot.centres[np.diff(pilot.edges) >= min(LONG / 2, np.diff(pilot.edges).max())])
+    covered = np.clip(groups[1][1].sum() / (extent + _MARGIN * noise.spread), _SPARSEST, 1.0)
+    cells = _joined(groups, rough)
+    return cells._replace(probability=covered * cells.probability), drift
