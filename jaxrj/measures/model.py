@@ -11,7 +11,7 @@ from jaxrj.measures.marginals import Dirichlet, Marginal
 from jaxrj.measures.parts import Part
 from jaxrj.priors.settings import replace, settings
 from jaxrj.run import inputs
-from jaxrj.run.simulation import Truth
+from jaxrj.run.simulation import Truth, design
 
 if TYPE_CHECKING:
     from jaxrj.measures.problem import DensityProblem
@@ -78,9 +78,12 @@ class DensityRegression:
             component=component.with_defaults(dimensions, y, x),
         )
 
-    def bind(self, y: Any, x: Any = None, data: Any = None) -> "DensityProblem":
-        from jaxrj.measures.problem import DensityProblem
+    def for_simulation(self, x: Any = None) -> Self:
+        """Settled at the unit-scale defaults that `simulate` draws from at `x`."""
+        return self.with_defaults(1 if x is None else covariates(design(x)).shape[1])
 
+    def check(self, y: Any, x: Any = None, data: Any = None) -> tuple[Self, dict[str, NDArray[Any]]]:
+        """The model settled for these data, and the data as a fit holds them."""
         values = inputs.observations(y)
         if values.ndim == 2 and values.shape[1] > 1:
             raise ValueError(f"y has {values.shape[1]} columns. Pass one.")
@@ -88,8 +91,15 @@ class DensityRegression:
         where = inputs.coordinates(x, y, len(values))
         inputs.further(data, (), len(values))
         seen, points = inputs.observed(values), covariates(where)
-        settled = self.with_defaults(points.shape[1], values[seen], points[seen])
-        return DensityProblem(settled, values[seen], points[seen], {"y": values, "x": where})
+        return self.with_defaults(points.shape[1], values[seen], points[seen]), {"y": values, "x": where}
+
+    def bind(self, y: Any, x: Any = None, data: Any = None) -> "DensityProblem":
+        from jaxrj.measures.problem import DensityProblem
+
+        settled, observed = self.check(y, x, data)
+        seen, points = inputs.observed(observed["y"]), covariates(observed["x"])
+        box = np.stack([points.min(axis=0), points.max(axis=0)])
+        return DensityProblem(settled, observed["y"][seen], points[seen], box, observed)
 
     def simulate_many(
         self, rng: np.random.Generator, x: Any, count: int, given: dict[str, Any], data: Any

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from numpy.typing import NDArray
 
+from jaxrj.jump.elementary import namespace
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.parts import Part
 
@@ -62,13 +63,23 @@ class Component(Part, abc.ABC):
     def prior_moments(self, x: Vector) -> tuple[Any, Any]:
         """The mean and variance of y for a new atom, on the host."""
 
+    @abc.abstractmethod
+    def broad_atom(self, y: NDArray[Any], dimensions: int) -> NDArray[Any]:
+        """One that covers all the data, for chains to start from."""
+
+    def guess(self, y: NDArray[Any]) -> dict[str, Any]:
+        """Where the parameters start, if not at their priors' medians."""
+        return {}
+
     def log_prior_predictive(self, y: Any, x: Vector) -> Array:
         """The log density of y for a new atom."""
         return self.log_evidence(self.statistics(y, x))
 
     def log_density(self, atom: Vector, y: Any, x: Vector) -> Array:
         residual = y - self.location(atom, x)
-        return -0.5 * (LOG_TWO_PI + atom[-1]) - residual * residual * (0.5 * jnp.exp(-atom[-1]))
+        return -0.5 * (LOG_TWO_PI + atom[-1]) - residual * residual * (
+            0.5 * namespace(atom[-1]).exp(-atom[-1])
+        )
 
     def no_statistics(self, dimensions: int) -> Array:
         return jnp.zeros(len(self.statistics(0.0, [0.0] * dimensions)))

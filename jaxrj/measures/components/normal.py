@@ -74,6 +74,14 @@ class Normal(Component):
             settled = settled.filled(variance=_InverseGamma(settled.shape, settled.scale))
         return replace(settled, origin=centre).filled(mean=priors.Normal(centre, spread), **defaults)
 
+    def guess(self, y: NDArray[Any]) -> dict[str, Any]:
+        noise = float(y.var()) / 10
+        return {"precision": 0.1, "slope_precision": 0.1, "shape": 2.0, "scale": noise, "variance": noise}
+
+    def broad_atom(self, y: NDArray[Any], dimensions: int) -> NDArray[Any]:
+        variance = self.variance if self.shared_variance else float(y.var()) or self.scale
+        return np.array([y.mean(), *[0.0] * (len(self.precisions()) - 1), np.log(variance)])
+
     def regressors(self, x: Vector) -> list[Any]:
         """Those besides the constant."""
         return []

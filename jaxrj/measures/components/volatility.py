@@ -35,6 +35,9 @@ class Volatility(Component):
         mean, shape = (1.0, 1.0) if y is None or given else fit_centring(y)
         return self.filled(mean=mean, shape=shape)
 
+    def broad_atom(self, y: NDArray[Any], dimensions: int) -> NDArray[Any]:
+        return np.log([float(np.mean(y * y)) or self.mean])
+
     def location(self, atom: Vector, x: Vector) -> Any:
         return 0.0
 

@@ -65,6 +65,13 @@ class Kernel(Part, abc.ABC):
         """Of the places within standardised distance 1 whose atoms reach a point."""
         return 1.0 if self.one_sided else ball_volume(dimensions)
 
+    def guess(self, x: NDArray[Any]) -> dict[str, Any]:
+        """Where chains start: a series changes every few dozen points, and a regression a few times."""
+        n, dimensions = x.shape
+        lengths = max(n / 30, 2.0) if self.one_sided else n ** (1 / (2 + dimensions))
+        spans = np.ptp(x, axis=0)
+        return {self.field: (lengths / np.where(spans > 0, spans, 1.0)) ** self.exponent}
+
     def with_defaults(self, dimensions: int, x: NDArray[Any] | None) -> Self:
         """For covariates `(n, dimensions)`, or on a unit scale for None. A default length scale lies between
         a few spacings of the data and their range, evenly on a log scale."""

@@ -1,0 +1,106 @@
+"""What follows from the predictive laws: quantiles, new observations, and who shares an atom."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+from jaxrj.jump.stream import Stream
+from jaxrj.measures.components import Component
+from jaxrj.measures.predictive import Predictive, levelled, log_background, pick, unheld_weight, weight
+
+_ENTRIES = 2**21  # of a temporary array
+
+
+def reduced(
+    predictive: Predictive, kind: str, y: NDArray[Any], x: NDArray[Any], reduce: Callable[[Any], NDArray[Any]]
+) -> NDArray[Any]:
+    """`reduce` of each block's draws, joined along a last axis of points."""
+    if not len(y):
+        blank = np.empty((len(predictive.atoms), 0))
+        return reduce([blank, blank] if kind == "moments" else blank)
+    indices, values = zip(*((index, reduce(v)) for index, v in predictive.blocks(kind, y, x)), strict=True)
+    return np.concatenate(values, axis=-1)[..., np.argsort(np.concatenate(indices))]
+
+
+def solve_quantiles(
+    predictive: Predictive,
+    q: NDArray[Any],
+    x: NDArray[Any],
+    start: NDArray[Any],
+    scale: float,
+    tolerance: float,
+) -> NDArray[Any]:
+    """Newton's method inside a bracket, until the tail's probability is right to a relative `tolerance`."""
+    y, low, high = start.copy(), np.full(len(q), -np.inf), np.full(len(q), np.inf)
+    at = np.arange(len(q))
+    for turn in range(200):
+        error = reduced(predictive, "cdf", y[at], x[at], lambda v: v.mean(axis=0)) - q[at]
+        low[at], high[at] = np.where(error < 0, y[at], low[at]), np.where(error < 0, high[at], y[at])
+        is_open = np.abs(error) > tolerance * np.minimum(q[at], 1 - q[at])
+        is_open &= high[at] - low[at] > 4 * np.spacing(np.abs(y[at]) + scale)
+        at, error = at[is_open], error[is_open]
+        if not len(at):
+            break
+        slope = reduced(predictive, "density", y[at], x[at], lambda v: np.exp(v).mean(axis=0))
+        longest = scale * 2.0**turn
+        step = y[at] - np.clip(error / np.maximum(slope, 1e-300), -longest, longest)
+        with np.errstate(invalid="ignore"):
+            y[at] = np.where((step > low[at]) & (step < high[at]), step, (low[at] + high[at]) / 2)
+    return y
+
+
+@jax.jit(static_argnums=2)
+def _new_atoms(component: Component, seeds: Array, dimensions: int) -> Array:
+    def one(component: Component, seed: Array) -> Array:
+        own = jax.tree.map(lambda leaf: leaf.reshape(()), component)
+        return own.draw(Stream(seed), own.no_statistics(dimensions))
+
+    return jax.vmap(one, (jax.tree.map(lambda leaf: 0 if leaf.ndim == 2 else None, component), 0))(
+        component, seeds
+    )
+
+
+def draw_observations(predictive: Predictive, rng: np.random.Generator, x: NDArray[Any]) -> NDArray[Any]:
+    """One y for each x, each from a posterior draw of its own."""
+    y, size, d = np.empty(len(x)), 1024, x.shape[1]
+    for first in range(0, len(x), size):
+        block = np.resize(x[first : first + size], (size, d))
+        draws, where = rng.integers(len(predictive.atoms), size=size), block.T[:, :, None]
+        process, component = pick((predictive.process, predictive.component), draws)
+        atoms, spare = predictive.atoms[draws], process.dust + np.zeros((size, 1))
+        if predictive.is_outside(block):
+            spare = spare + unheld_weight(process, predictive.cloud[..., draws, None], where)
+        totals = np.cumsum(np.hstack([weight(process, np.moveaxis(atoms, -1, 0), where), spare]), axis=1)
+        chosen = (totals < rng.random((size, 1)) * totals[:, -1:]).sum(axis=1)
+        with jax.enable_x64(True):
+            new = np.asarray(_new_atoms(component, rng.integers(2**64, size=size, dtype=np.uint64), d))
+        own = np.concatenate([atoms[..., d + 1 :], new[:, None]], axis=1)[np.arange(size), chosen].T
+        values = component.location(own, levelled(process, block.T)) + np.exp(
+            own[-1] / 2
+        ) * rng.standard_normal(size)
+        y[first : first + size] = values[: len(y) - first]
+    return y
+
+
+def coclustering(predictive: Predictive, y: NDArray[Any], x: NDArray[Any]) -> NDArray[Any]:
+    """Given a draw, observations choose their atoms independently. A missing y chooses by weight alone."""
+    (count, slots, _), (n, d) = predictive.atoms.shape, x.shape
+    size, seen, total = min(max(_ENTRIES // (slots * n), 1), count), ~np.isnan(y), np.zeros((n, n))
+    y, where = np.where(seen, y, np.nanmean(y)), x.T[:, None, :]
+    for first in range(0, count, size):
+        draws = np.minimum(np.arange(first, first + size), count - 1)
+        process, component = pick((predictive.process, predictive.component), draws)
+        atoms = predictive.atoms[draws].transpose(2, 1, 0)[..., None]
+        with jax.enable_x64(True):
+            background = np.asarray(log_background(process, component, y, x.T))
+        relative = np.minimum(component.log_density(atoms[d + 1 :], y, where) - background, 300.0)
+        terms = np.nan_to_num(weight(process, atoms, where) * np.exp(relative * seen))
+        shares = (terms / (terms.sum(axis=0) + process.dust))[:, : count - first].reshape(-1, n)
+        shares = shares[shares.max(axis=1) > 1e-6]
+        total += shares.T @ shares
+    np.fill_diagonal(total, count)
+    return np.minimum(total / count, 1.0)

@@ -1,0 +1,201 @@
+"""`DensityFit`: the posterior of a density regression, and its predictions."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+from jaxrj.measures import answers, queries
+from jaxrj.measures.jumps import Jumps
+from jaxrj.measures.model import covariates
+from jaxrj.measures.predictive import Predictive
+from jaxrj.priors.settings import integer, number, replace
+from jaxrj.run import storage, text
+from jaxrj.run.fit import Fit
+
+if TYPE_CHECKING:
+    import xarray
+
+_MOST_PAIRED = 20_000  # observations in a co-clustering matrix
+
+
+def _band(level: float) -> Callable[[NDArray[Any]], NDArray[Any]]:
+    tail = (1 - number("level", level, 0, 1)) / 2
+    return lambda draws: np.quantile(draws, [tail, 1 - tail], axis=0, method="inverted_cdf")
+
+
+def _sd(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    return np.sqrt(np.maximum(second - first * first, 0.0))
+
+
+class DensityFit(Fit):
+    """The posterior of a `DensityRegression`.
+
+    Predictions are at pairs (y[i], x[i]), which broadcast; with several covariates, x is `(points, d)`. They
+    average over the kept draws. A band, `(2, points)`, holds the central `level` of those draws' own values.
+    """
+
+    kind = "density"
+
+    @functools.cached_property
+    def _predictive(self) -> Predictive:
+        points, states = covariates(self.observed["x"]), self.states
+        atoms = np.concatenate([states["places"], states["log_jumps"][..., None], states["atoms"]], axis=-1)
+        values = {name: self.scalars[name][:, self.kept] for name in self.model.learnt()}
+        model = self.model.given({name: a.reshape(-1, 1, *a.shape[2:]) for name, a in values.items()})
+        box, flat = (points.min(axis=0), points.max(axis=0)), atoms.reshape(-1, *atoms.shape[2:])
+        return Predictive(model, Jumps.from_arrays(self.results), box, flat, self.notes["seed"])
+
+    def thinned(self, draws: int) -> Self:
+        """The fit with about this many kept draws in all, and at least one a chain: rougher, and quicker."""
+        chains, kept = self.states["log_jumps"].shape[:2]
+        stride = math.ceil(chains * kept / integer("draws", draws, 1))
+        states = {name: array[:, ::-stride][:, ::-1] for name, array in self.states.items()}
+        return (
+            self if stride == 1 else dataclasses.replace(self, states=states, kept=self.kept[::-stride][::-1])
+        )
+
+    def _at(self, kind: str, y: Any, x: Any, reduce: Callable[[Any], NDArray[Any]]) -> NDArray[Any]:
+        values, points, shape = queries.pairs("y", y, queries.points(x, self.observed["x"]))
+        missing = np.isnan(values)
+        found = answers.reduced(
+            self._predictive, kind, np.where(missing, self._centre, values), points, reduce
+        )
+        return np.where(missing, np.nan, found).reshape((*found.shape[:-1], *shape))
+
+    @property
+    def _centre(self) -> float:
+        return float(np.nanmean(self.observed["y"]))
+
+    def _by_chain(self, draws: NDArray[Any]) -> NDArray[Any]:
+        return draws.reshape(self.states["log_jumps"].shape[:2] + draws.shape[1:])
+
+    def log_density(self, y: Any, x: Any, average: bool = True) -> NDArray[Any]:
+        """The log of `density`, accurate far into the tails."""
+        if not average:
+            return self._at("density", y, x, self._by_chain)
+        return self._at("density", y, x, lambda v: special.logsumexp(v, axis=0) - math.log(len(v)))
+
+    def density(self, y: Any, x: Any, average: bool = True) -> NDArray[Any]:
+        """The predictive density; without `average`, that of each draw, `(chains, len(kept), pairs)`."""
+        return np.exp(self.log_density(y, x, average))
+
+    def density_grid(self, ys: Any, xs: Any) -> NDArray[Any]:
+        """The density of every y at every x, `(len(ys), len(xs))`."""
+        return self.density(np.reshape(ys, (-1, 1)), xs)
+
+    def density_interval(self, y: Any, x: Any, level: float = 0.9) -> NDArray[Any]:
+        return np.exp(self._at("density", y, x, _band(level)))
+
+    def cdf(self, y: Any, x: Any, average: bool = True) -> NDArray[Any]:
+        """P(Y ≤ y) at x."""
+        return np.clip(self._at("cdf", y, x, (lambda v: v.mean(axis=0)) if average else self._by_chain), 0, 1)
+
+    def cdf_interval(self, y: Any, x: Any, level: float = 0.9) -> NDArray[Any]:
+        return self._at("cdf", y, x, _band(level))
+
+    def quantile(self, q: Any, x: Any) -> NDArray[Any]:
+        """The inverse of `cdf`. A column of q, `(m, 1)`, gives `(m, points)`."""
+        levels, points, shape = queries.pairs("q", q, queries.points(x, self.observed["x"]))
+        for bad in levels[~((levels > 0) & (levels < 1))]:
+            raise ValueError(f"q must lie strictly between 0 and 1, not {bad:g}. For 95%, pass 0.95.")
+        y = self.observed["y"]
+        found, scale = np.nanquantile(y, levels), float(np.nanstd(y)) or abs(self._centre) or 1.0
+        for fit, tolerance in ((self.thinned(256), 1e-2), (self, 1e-6)):
+            found = answers.solve_quantiles(fit._predictive, levels, points, found, scale, tolerance)
+        return found.reshape(shape)
+
+    def mean(self, x: Any) -> NDArray[Any]:
+        return self._centre + self._at("moments", self._centre, x, lambda v: v[0].mean(axis=0))
+
+    def mean_interval(self, x: Any, level: float = 0.9) -> NDArray[Any]:
+        return self._centre + self._at("moments", self._centre, x, lambda v: _band(level)(v[0]))
+
+    def sd(self, x: Any) -> NDArray[Any]:
+        """Of a new observation: for returns, the volatility."""
+        return self._at("moments", self._centre, x, lambda v: _sd(*np.mean(v, axis=1)))
+
+    def sd_interval(self, x: Any, level: float = 0.9) -> NDArray[Any]:
+        return self._at("moments", self._centre, x, lambda v: _band(level)(_sd(*v)))
+
+    def predict(self, x: Any, seed: int = 0) -> NDArray[Any]:
+        """One independent draw from the predictive at each x."""
+        points, rng = queries.points(x, self.observed["x"]), np.random.default_rng(integer("seed", seed))
+        drawn = answers.draw_observations(self._predictive, rng, points.reshape(-1, points.shape[-1]))
+        return drawn.reshape(points.shape[:-1])
+
+    def coclustering(self) -> NDArray[Any]:
+        """`(n, n)`: the probability that two observations share an atom. Large n takes fewer draws."""
+        y, slots = self.observed["y"], self.states["log_jumps"].shape[2]
+        if len(y) > _MOST_PAIRED:
+            raise ValueError(
+                f"A matrix for {len(y):,} observations is too large. Fit {_MOST_PAIRED:,} or fewer."
+            )
+        fit = self.thinned(max(256, int(min(5e7, 1e11 / len(y)) / (len(y) * slots))))
+        return answers.coclustering(fit._predictive, y, covariates(self.observed["x"]))
+
+    def log_likelihood(self) -> NDArray[Any]:
+        """Of each observation under each kept draw, `(chains, len(kept), n)`; NaN where y is missing."""
+        return self.log_density(self.observed["y"], self.observed["x"], average=False)
+
+    def fixed_model(self) -> Any:
+        """The model with its defaults settled and each learnt parameter fixed at its posterior median."""
+        medians = {name: np.median(self.scalars[name], axis=(0, 1)).tolist() for name in self.model.learnt()}
+        parts = {
+            role: replace(part, **{name: _plain(medians[name]) for name in part.learnt()})
+            for role, part in vars(self.model).items()
+        }
+        return replace(self.model, **parts)
+
+    def to_datatree(self, log_likelihood: bool = False) -> "xarray.DataTree":
+        """The fit in ArviZ's layout. With `log_likelihood` it is ready for `loo` and `compare`, and every
+        group is thinned to the draws that have one."""
+        if not log_likelihood:
+            return super().to_datatree()
+        fit = self.thinned(min(4096, max(2**25 // len(self.observed["y"]), 256)))
+        tree, seen = fit.to_datatree(), ~np.isnan(self.observed["y"])
+        tree["posterior"] = tree["posterior"].isel(draw=fit.kept)
+        tree["log_likelihood"] = storage.draws_group({"y": fit.log_likelihood()[..., seen]}, fit.kept)
+        return tree
+
+    def describe_parameters(self) -> list[str]:
+        columns = {}
+        for name, values in self.scalars.items():
+            each = enumerate(np.moveaxis(values, -1, 0))
+            columns |= {name: values} if values.ndim == 2 else {f"{name}[{i}]": column for i, column in each}
+        return Fit.describe_parameters(dataclasses.replace(self, scalars=columns))
+
+    def _describe_predictions(self) -> list[str]:
+        y, x = self.observed["y"], self.observed["x"].reshape(len(self.observed["y"]), -1)
+        order = np.argsort(x[:, 0], kind="stable")
+        at = np.unique(x[order[np.linspace(0, len(y) - 1, 5).round().astype(int)]], axis=0)
+        levels = self.thinned(1024).quantile([[0.05], [0.5], [0.95]], at)
+        place, level = text.coordinate_format(x), text.level_format(float(np.min(levels[2] - levels[0])))
+        place = "{:.6g}".format if x.dtype.kind == "f" and np.ptp(x) > 1e-3 * np.abs(x).max() else place
+        rows = [
+            [" ".join(map(place, p)), *map(level, column)] for p, column in zip(at, levels.T, strict=True)
+        ]
+        return ["Quantiles of y:", *text.table(["x", "5%", "median", "95%"], rows)]
+
+    def summary(self) -> str:
+        missing = int(np.isnan(self.observed["y"]).sum())
+        kernel, marginal, component = (type(part).__name__ for part in self.model.parts)
+        title = f"Density regression of {len(self.observed['y']) - missing:,} observations"
+        title += f" ({missing:,} missing)" * bool(missing)
+        title += f": {kernel} kernel, {marginal} marginal, {component} components."
+        lines = [title, self.verdict(), self.describe_count("occupied atoms"), *self.describe_parameters()]
+        return "\n".join(lines + self._describe_predictions())
+
+    def plot(self, **options: Any) -> Any:
+        from jaxrj.plots.density import plot_density
+
+        return plot_density(self, **options)
+
+
+def _plain(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list) else value

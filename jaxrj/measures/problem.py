@@ -1,0 +1,153 @@
+"""A density regression bound to data: starts, tuning and growth for the driver."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxrj.jump.walk import Shape
+from jaxrj.measures.jumps import Jumps
+from jaxrj.measures.smoother import Smoother
+from jaxrj.measures.target import State, Target, Tuning
+from jaxrj.run.diagnostics import Diagnostics
+from jaxrj.run.inputs import bucket
+from jaxrj.run.protocol import Ensemble, Plan
+from jaxrj.run.record import Arrays, Record
+
+if TYPE_CHECKING:
+    from jaxrj.measures.fit import DensityFit
+    from jaxrj.measures.model import DensityRegression
+
+_MOST_ATOMS = 2**20
+_KEPT_ATOMS = 2**18  # over all the draws that a fit predicts from
+_QUANTILES = np.array([0.3, 0.5, 0.7, 0.8, 0.9, 0.97])
+_STRETCH_ACCEPTANCE = 0.3
+
+
+@jax.jit
+def _background(target: Target) -> jax.Array:
+    return target.component.log_prior_predictive(target.y, target.x)
+
+
+class DensityProblem:
+    def __init__(
+        self,
+        model: "DensityRegression",
+        y: NDArray[Any],
+        x: NDArray[Any],
+        box: NDArray[Any],
+        observed: Arrays,
+    ) -> None:
+        """`model` is settled, `y` has no gaps, and `box` holds the least and the greatest of each covariate."""
+        self.model, self.y, self.x, self.observed = model, y, x, observed
+        self.target = Target.of(model, Jumps.of(model.kernel, model.marginal, x.shape[1]), y, x, box)
+        self.guess = np.concatenate(
+            [
+                model.kernel.free_near(model.kernel.guess(x)),
+                model.marginal.free_near({"mass": 1.0}),
+                model.component.free_near(model.component.guess(y)),
+            ]
+        )
+        process = self.target.process(self.guess)
+        if not (expected := process.expected(process.cutoff)) < _MOST_ATOMS:
+            raise ValueError(
+                f"This model needs about {expected:.2g} atoms to cover x. Check that {model.kernel.field} is in "
+                "the units of x, lower mass, or fit distant groups of x apart."
+            )
+        self.plan = Plan(
+            block=8,
+            device_chains=1024,
+            chunk=16,
+            warmup=(32, 64, 96),
+            first_check=1024,
+            work=2.0**19,
+            snapshot_bytes=2**26,
+            padding={"atoms": np.nan},
+        )
+
+    def first_atoms(self, rng: np.random.Generator, free: NDArray[Any]) -> NDArray[Any]:
+        """Spread over the data, and rather too many, as a spare atom dies more easily than a missing one is
+        born. They share one broad component, so the first allocation goes by place alone."""
+        process, (n, d) = self.target.process(free), self.x.shape
+        offsets = (
+            (self.x - process.low) * np.array(process.rates) * min(max(process.mass, 1.0), 4.0) ** (1 / d)
+        )
+        order = rng.permutation(n)
+        cells = np.floor(offsets * math.sqrt(d) + rng.random(d))[order]
+        places = self.x[order[np.unique(cells, axis=0, return_index=True)[1]]]
+        if process.kernel.one_sided:
+            places = places - 1 / process.rates[0] / min(max(process.mass, 1.0), 4.0)
+        log_jumps = np.maximum(np.log(rng.uniform(0.3, 1.0, len(places))), process.cutoff + 1.5)
+        own = self.model.component.at(self.target.split(free)[2]).broad_atom(self.y, d)
+        return np.column_stack([places, log_jumps, np.tile(own, (len(places), 1))])
+
+    def start(self, rng: np.random.Generator, superchains: int) -> Ensemble:
+        free = self.guess + 0.3 * rng.standard_normal((superchains, len(self.guess)))
+        atoms = [self.first_atoms(rng, own) for own in free]
+        counts = np.array([len(own) for own in atoms], np.int32)
+        process = self.target.process(self.guess)
+        expected = max(float(process.expected(process.cutoff)), counts.max())
+        capacity = bucket(int(2 * expected + 32), 128)
+        padded = np.stack([np.resize(own, (capacity, own.shape[1])) for own in atoms])
+        states = State(padded, counts, free, counts, counts, np.zeros(superchains))
+        moved, rest = self.target.sizes[1], len(self.guess) - self.target.sizes[1]
+        shape = Shape.of(self.guess[moved:], np.eye(rest))
+        tuning = self._tuning(shape, np.eye(moved) / math.sqrt(expected), counts, counts, counts)
+        target = self.target
+        if not rest:
+            target = target._replace(background=np.asarray(_background(target)))
+        return Ensemble(Smoother(in_turn=jax.default_backend() == "cpu"), target, tuning, states)
+
+    def _tuning(self, shape: Shape, root: NDArray[Any], needed: Any, counts: Any, occupied: Any) -> Tuning:
+        fineness = 0.5 * math.log(max(len(self.y) / np.mean(occupied), 4.0))
+        needed = np.maximum(np.quantile(needed, _QUANTILES), 1).astype(np.int32)
+        return Tuning(shape, root, needed, np.float64(np.mean(counts) / 2 + 2), np.float64(fineness))
+
+    def adapt(self, ensemble: Ensemble, record: Record) -> Ensemble:
+        recent = {name: a[:, a.shape[1] // 2 :] for name, a in record.snapshots().items()}
+        tuning, moved = jax.tree.map(np.asarray, ensemble.tuning), self.target.sizes[1]
+        free = recent["free"].reshape(recent["needed"].size, -1)
+        root = tuning.process
+        if "stretch" in record.moves:
+            accepted, proposed = record.moves["stretch"]
+            size = np.abs(np.linalg.det(root)) ** (1 / moved)
+            size *= np.clip((accepted + 1) / (proposed + 1) / _STRETCH_ACCEPTANCE, 0.3, 2.0)
+            root = Shape.of(np.zeros(moved), root @ root.T).refit(free[:, :moved]).root
+            root = root * min(size / np.abs(np.linalg.det(root)) ** (1 / moved), 3.0)
+        shape = tuning.component.refit(free[:, moved:])
+        tuning = self._tuning(
+            shape, root, recent["needed"], ensemble.states.count, record.scalars["k"][:, -1]
+        )
+        return dataclasses.replace(ensemble, tuning=tuning)
+
+    def grow(self, ensemble: Ensemble) -> Ensemble:
+        atoms = ensemble.states.atoms
+        if atoms.shape[1] > _MOST_ATOMS:
+            raise ValueError(
+                f"The chains need more than {atoms.shape[1]:,} atoms. Give mass and "
+                f"{self.model.kernel.field} priors that keep them from extreme values."
+            )
+        states = ensemble.states._replace(atoms=np.concatenate([atoms, atoms], axis=1))
+        return dataclasses.replace(ensemble, states=states)
+
+    def finish(
+        self, rng: np.random.Generator, ensemble: Ensemble, record: Record, diagnostics: Diagnostics
+    ) -> "DensityFit":
+        from jaxrj.measures.fit import DensityFit
+
+        atoms = record.snapshots()["atoms"]
+        counts = np.isfinite(atoms[..., 0]).sum(axis=2)
+        stride = math.ceil(max(counts.sum(), 16 * counts.size) / _KEPT_ATOMS)
+        atoms = atoms[:, ::stride, : max(counts[:, ::stride].max(), 1)]
+        d = self.x.shape[1]
+        states = {"places": atoms[..., :d], "log_jumps": atoms[..., d], "atoms": atoms[..., d + 1 :]}
+        scalars = {name: values for name, values in record.scalars.items() if name != "loglikelihood"}
+        states = {name: array.copy() for name, array in states.items()}
+        results = self.target.jumps.arrays()
+        notes = {"seed": int(rng.integers(2**31))}
+        return DensityFit(
+            self.model, self.observed, scalars, states, record.kept[::stride], diagnostics, results, notes
+        )

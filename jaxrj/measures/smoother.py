@@ -1,0 +1,111 @@
+"""One sweep of the sampler: moves of the whole state, each weighed by fresh sums, then visits to atoms."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxrj.jump import padded
+from jaxrj.jump.accept import Proposal, tempered, transition
+from jaxrj.jump.stream import Stream
+from jaxrj.measures.allocations import update_components
+from jaxrj.measures.parameters import propose_parameters
+from jaxrj.measures.sums import Mixture, Sums
+from jaxrj.measures.target import State, Target, Tuning
+from jaxrj.measures.visits import visit_atoms
+from jaxrj.run.protocol import Observation, StepInfo
+
+_START, _SLIDE, _STRETCH, _GIBBS = range(4)
+_NAMES = {_SLIDE: "slide", _STRETCH: "stretch"}
+
+
+def _sweep(
+    key: Array, state: State, target: Target, tuning: Tuning, inverse_temperature: Array
+) -> tuple[State, StepInfo]:
+    stream, capacity = Stream.from_key(key), len(state.atoms)
+    phases = np.array([_START, _SLIDE, *[_STRETCH] * (2 if target.sizes[0] else 0), _GIBBS], np.int32)
+    streams = stream.fork()
+
+    def phase(turn: Array, carry: Any) -> Any:
+        (state, sums, background), tally, overflow = carry
+        stream, kind = streams.at(turn), padded.take(jnp.asarray(phases), turn)
+        mixture = Mixture.of(target, state.free, background)
+        candidate, moved = lax.switch(
+            kind - (kind >= _STRETCH),
+            [
+                lambda: (state, jnp.bool_(True)),
+                lambda: propose_parameters(stream, mixture, tuning, state, kind == _STRETCH),
+                lambda: (update_components(stream, mixture, tuning, state, sums), jnp.bool_(True)),
+            ],
+        )
+        fits = candidate.count <= capacity
+        if target.background is None:
+            renews = (kind == _START) | (kind == _GIBBS)
+            renewed = lax.cond(
+                renews, lambda: Mixture.of(target, candidate.free).background, lambda: background
+            )
+        else:
+            renewed = None
+        mixture = Mixture.of(target, candidate.free, renewed)
+        new_sums = mixture.sums(candidate._replace(count=candidate.count * (moved & fits)))
+        candidate = candidate._replace(loglikelihood=mixture.loglikelihood(new_sums))
+        # The Gibbs step has already weighed the whole of the likelihood.
+        power = inverse_temperature - (kind == _GIBBS)
+        log_ratio = tempered(power, candidate.loglikelihood - state.loglikelihood)
+        log_ratio = jnp.where(kind == _START, 0.0, jnp.where(moved & fits, log_ratio, -jnp.inf))
+        position, info = transition(
+            stream.uniform(), (state, sums, background), Proposal((candidate, new_sums, renewed), log_ratio)
+        )
+        return position, tally + (jnp.arange(4) == kind) * info.is_accepted, overflow | ~fits
+
+    blank = jnp.zeros(target.y.shape)
+    start = (
+        (state, Sums(blank, blank), blank if target.background is None else None),
+        jnp.zeros(4, jnp.int32),
+        False,
+    )
+    (state, sums, background), tally, overflow = lax.fori_loop(0, len(phases), phase, start)
+    mixture = Mixture.of(target, state.free, background)
+    state, info = visit_atoms(stream, mixture, tuning, state, sums, inverse_temperature)
+    moves = {
+        name: (tally[kind], jnp.int32(sum(phases == kind))) for kind, name in _NAMES.items() if kind in phases
+    }
+    return state, info.plus(StepInfo(moves, overflow))
+
+
+@dataclasses.dataclass(frozen=True)
+class Smoother:
+    """With `in_turn`, vmapped chains run one after another, each vectorised over its observations and doing
+    only its own work. That suits a CPU; an accelerator runs them in step."""
+
+    in_turn: bool
+
+    @property
+    def one_kernel(self) -> bool:
+        return self.in_turn
+
+    def step(
+        self, key: Array, state: State, data: Target, tuning: Tuning, inverse_temperature: Array
+    ) -> tuple[State, StepInfo]:
+        sweep = jax.custom_batching.sequential_vmap(_sweep) if self.in_turn else _sweep
+        return sweep(key, state, data, tuning, inverse_temperature)
+
+    def loglikelihood(self, state: State, data: Target) -> Array:
+        mixture = Mixture.of(data, state.free)
+        return mixture.loglikelihood(mixture.sums(state))
+
+    def observe(self, state: State, data: Target) -> Observation:
+        held = jnp.arange(len(state.atoms)) < state.count
+        scalars = {"k": state.occupied, "loglikelihood": state.loglikelihood} | data.values(state.free)
+        snapshot = {
+            "atoms": jnp.where(held[:, None], state.atoms, jnp.nan),
+            "free": state.free,
+            "needed": state.needed,
+        }
+        return Observation(scalars, snapshot)
+
+    def event_count(self, data: Target) -> int:
+        return 0

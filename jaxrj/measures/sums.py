@@ -1,0 +1,151 @@
+"""The likelihood with allocations summed out: a numerator and a denominator for each observation.
+
+The denominator is the total weight at x. The numerator weights each atom by its density at y, relative to
+the prior predictive, so the dust adds the same to both. One atom changes only the tiles that it reaches.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrj.jump import elementary
+from jaxrj.measures.components import Component
+from jaxrj.measures.process import Process
+from jaxrj.measures.target import TILE, State, Target, each, row, with_row
+
+# Where no atom passes the cutoff, the dust is in truth one or two atoms and not the prior predictive. That is
+# rare a priori, but data that look like the prior predictive would seek it out, so it is all but ruled out.
+_BARE = 1e-30
+_CANCELLED = 1e-7  # a sum that a subtraction shrinks by more than this is added up again
+
+
+class Sums(NamedTuple):
+    numerator: Array  # (tiles, TILE)
+    denominator: Array
+
+
+class Mixture(NamedTuple):
+    """The data, with every parameter fixed."""
+
+    target: Target
+    process: Process
+    component: Component
+    background: Array
+
+    @classmethod
+    def of(cls, target: Target, free: Array, background: Array | None = None) -> "Mixture":
+        component = target.component.at(target.split(free)[2])
+        if background is None:
+            background = target.background
+        if background is None:
+            background = component.log_prior_predictive(target.y, target.x)
+        return cls(target, target.process(free), component, background)
+
+    def tiles(self, atom: Array, present: Any = True) -> tuple[Array, Array]:
+        """The range of tiles that an atom reaches."""
+        place, log_jump, _ = self.target.fields(atom)
+        reach = self.process.reach(log_jump) / self.process.rates[0]
+        first = self.target.index_near(place[0] - (0.0 if self.process.kernel.one_sided else reach))
+        last = self.target.index_near(place[0] + reach, later=1)
+        return first // TILE, jnp.where(present, (last + TILE - 1) // TILE, 0)
+
+    def seen(self, tile: Array) -> Array:
+        return jnp.arange(TILE, dtype=jnp.int32) < self.target.n - tile * TILE
+
+    def points(self, tile: Array) -> tuple[Array, list[Array]]:
+        return row(self.target.y, tile), [row(x, tile) for x in self.target.x]
+
+    def terms(self, atom: Array, tile: Array, live: Array) -> Sums:
+        """What an atom adds to one tile."""
+        (place, log_jump, own), (y, x) = self.target.fields(atom), self.points(tile)
+        log_weight = log_jump + self.process.log_kernel(x, place)
+        counts = (log_weight > self.process.cutoff) & self.seen(tile) & live
+        relative = self.component.log_density(own, y, x) - row(self.background, tile)
+        exponents = log_weight + jnp.clip(relative, -300.0, 300.0), log_weight
+        return Sums(*(jnp.where(counts, jnp.exp(jnp.maximum(e, -600.0)), 0.0) for e in exponents))
+
+    def _effective(self, sums: Sums) -> Array:
+        bare = sums.denominator < self.process.dust + 0.5 * jnp.exp(self.process.cutoff)
+        return jnp.where(bare, _BARE * sums.denominator, sums.numerator)
+
+    def _log_ratio(self, new: Sums, old: Sums) -> Array:
+        return elementary.log(
+            self._effective(new) * old.denominator / (self._effective(old) * new.denominator)
+        )
+
+    def gain(self, sums: Sums, atom: Array, present: Any) -> Array:
+        """The change in log likelihood from adding an atom."""
+
+        def step(tile: Array, live: Array, total: Array) -> Array:
+            old, terms = _tile(sums, tile), self.terms(atom, tile, live)
+            return total + self._log_ratio(Sums(*map(jnp.add, old, terms)), old)
+
+        return each(*self.tiles(atom, present), step, jnp.zeros(TILE)).sum()
+
+    def _add(self, sums: Sums, atom: Array, first: Array, last: Array) -> Sums:
+        def step(tile: Array, live: Array, sums: Sums) -> Sums:
+            return _with_tile(
+                sums, tile, Sums(*map(jnp.add, _tile(sums, tile), self.terms(atom, tile, live)))
+            )
+
+        return each(first, last, step, sums)
+
+    def add(self, sums: Sums, atom: Array, present: Any) -> Sums:
+        return self._add(sums, atom, *self.tiles(atom, present))
+
+    def remove(
+        self, sums: Sums, atom: Array, present: Array, others: Array, count: Array
+    ) -> tuple[Sums, Array]:
+        """The sums of the `others` alone, and the atom's gain over them."""
+
+        def step(tile: Array, live: Array, carry: tuple[Sums, Array, Array]) -> tuple[Sums, Array, Array]:
+            sums, total, lost = carry
+            old, terms = lax.optimization_barrier(_tile(sums, tile)), self.terms(atom, tile, live)
+            new = Sums(*(jnp.maximum(a - b, self.process.dust) for a, b in zip(old, terms, strict=True)))
+            lost = jnp.minimum(lost, new.denominator - _CANCELLED * old.denominator)
+            return _with_tile(sums, tile, new), total + self._log_ratio(old, new), lost
+
+        first, last = self.tiles(atom, present)
+        sums, total, lost = each(first, last, step, (sums, jnp.zeros(TILE), jnp.zeros(TILE)))
+        spoilt = lost.min() < 0
+
+        def clear(tile: Array, live: Array, sums: Sums) -> Sums:
+            return _with_tile(
+                sums, tile, Sums(*(jnp.where(live, self.process.dust, a) for a in _tile(sums, tile)))
+            )
+
+        def repair(_: Array, live: Array, carry: tuple[Sums, Array]) -> tuple[Sums, Array]:
+            end = jnp.where(live, last, 0)
+            sums = self._fill(each(first, end, clear, carry[0]), others, count, first, end)
+            return sums, jnp.where(live, self.gain(sums, atom, live), carry[1])
+
+        return each(0, spoilt.astype(jnp.int32), repair, (sums, total.sum()))
+
+    def _fill(self, sums: Sums, atoms: Array, count: Array, first: Any, last: Any) -> Sums:
+        def step(index: Array, live: Array, sums: Sums) -> Sums:
+            atom = row(atoms, index)
+            begin, end = self.tiles(atom, live)
+            return self._add(sums, atom, jnp.maximum(begin, first), jnp.minimum(end, last))
+
+        return each(0, count, step, sums)
+
+    def sums(self, state: State) -> Sums:
+        dust = jnp.full(self.target.y.shape, self.process.dust)
+        return self._fill(Sums(dust, dust), state.atoms, state.count, 0, len(dust))
+
+    def loglikelihood(self, sums: Sums) -> Array:
+        def step(tile: Array, live: Array, total: Array) -> Array:
+            own = _tile(sums, tile)
+            terms = elementary.log(self._effective(own) / own.denominator) + row(self.background, tile)
+            return total + jnp.where(self.seen(tile), terms, 0.0)
+
+        return each(0, (self.target.n + TILE - 1) // TILE, step, jnp.zeros(TILE)).sum()
+
+
+def _tile(sums: Sums, tile: Array) -> Sums:
+    return Sums(*(row(array, tile) for array in sums))
+
+
+def _with_tile(sums: Sums, tile: Array, values: Sums) -> Sums:
+    return Sums(*(with_row(array, tile, value) for array, value in zip(sums, values, strict=True)))

@@ -1,0 +1,111 @@
+"""The posterior that the smoother draws from, and the state of one chain."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from numpy.typing import NDArray
+
+from jaxrj.jump import padded
+from jaxrj.jump.walk import Shape
+from jaxrj.measures.components import Component
+from jaxrj.measures.jumps import Jumps
+from jaxrj.measures.kernels import Kernel
+from jaxrj.measures.marginals import Marginal
+from jaxrj.measures.process import Process
+from jaxrj.run.inputs import bucket
+
+TILE = 32  # observations that are computed on together
+
+T = TypeVar("T")
+
+
+class State(NamedTuple):
+    atoms: Any  # (capacity, width)
+    count: Any
+    free: Any  # the unconstrained parameters of the kernel, the marginal and the component, in that order
+    occupied: Any  # atoms with observations at the last allocation, those of the dust included
+    needed: Any  # atoms that then peaked as high as some occupied one
+    loglikelihood: Any
+
+
+class Tuning(NamedTuple):
+    component: Shape
+    process: Any  # a root of the covariance of steps in the kernel's and the marginal's parameters
+    needed: Any  # quantiles of State.needed
+    visits: Any
+    fineness: Any  # the log ratio of the longest to the shortest of an atom's random steps
+
+
+class Target(NamedTuple):
+    """Observations are sorted by their first covariate, so an atom reaches a run of tiles."""
+
+    kernel: Kernel
+    marginal: Marginal
+    component: Component
+    jumps: Jumps
+    low: Any
+    high: Any
+    n: Any
+    x: tuple[Any, ...]  # each (tiles, TILE)
+    y: Any
+    firsts: Any  # the first observation in or after each of equal cells along the first covariate, then n
+    background: Any = None  # the log prior predictive, if no learnt parameter changes it
+
+    @classmethod
+    def of(cls, model: Any, jumps: Jumps, y: NDArray[Any], x: NDArray[Any], box: NDArray[Any]) -> "Target":
+        order, size = np.argsort(x[:, 0], kind="stable"), bucket(len(y), 512)
+        index = order[np.minimum(np.arange(size), len(y) - 1)].reshape(-1, TILE)
+        firsts = np.searchsorted(x[order, 0], np.linspace(*box[:, 0], size + 1)).astype(np.int32)
+        firsts[-1] = len(y)
+        return cls(*model.parts, jumps, *box, np.int32(len(y)), tuple(x.T[:, index]), y[index], firsts)
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        """Where the kernel's parameters and the marginal's end in `State.free`."""
+        first = len(self.kernel.priors())
+        return first, first + len(self.marginal.priors())
+
+    def split(self, free: Any) -> tuple[Any, Any, Any]:
+        first, second = self.sizes
+        return free[:first], free[first:second], free[second:]
+
+    def process(self, free: Any) -> Process:
+        kernel, marginal, _ = self.split(free)
+        return Process.of(self.kernel.at(kernel), self.marginal.at(marginal), self.jumps, self.low, self.high)
+
+    def values(self, free: Any) -> dict[str, Any]:
+        parts = zip((self.kernel, self.marginal, self.component), self.split(free), strict=True)
+        return {name: value for part, own in parts for name, value in part.values(own).items()}
+
+    def fields(self, atom: Any) -> tuple[Any, Any, Any]:
+        """The place, the log jump and the component's entries, from the first axis."""
+        d = len(self.x)
+        return atom[:d], atom[d], atom[d + 1 :]
+
+    def index_near(self, position: Array, later: int = 0) -> Array:
+        """The first observation of the cell that holds `position`, or of a `later` cell."""
+        cells = len(self.firsts) - 1
+        along = (position - self.low[0]) / jnp.maximum(self.high[0] - self.low[0], 1e-300)
+        cell = jnp.floor(jnp.clip(along * cells, -1, cells)).astype(jnp.int32)
+        return padded.take(self.firsts, jnp.minimum(cell, cells - 1) + later)
+
+
+def row(array: Array, index: Array) -> Array:
+    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+
+
+def with_row(array: Array, index: Array, value: Array) -> Array:
+    return lax.dynamic_update_index_in_dim(array, value, index, 0, allow_negative_indices=False)
+
+
+def each(begin: Any, end: Array, body: Callable[[Array, Array, T], T], carry: T) -> T:
+    """Run `body(index, live, carry)` over a range. Chains that run in step go on until the last has ended,
+    and `body` must change nothing where `live` is false."""
+    return padded.loop(
+        lambda turn, _: begin + turn < end,
+        lambda turn, carry: body(begin + turn, begin + turn < end, carry),
+        carry,
+    )

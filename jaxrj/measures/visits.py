@@ -1,0 +1,174 @@
+"""Moves of one atom at a time: birth, death, and changes of its jump, its place and its component.
+
+A visit marks one atom, or with even odds none, and takes it out of the sums. Each move then leaves the law of
+(atoms, mark) invariant and costs one pass over the observations that its candidate reaches.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxrj.jump import padded
+from jaxrj.jump.accept import decide, tempered
+from jaxrj.jump.stream import Stream
+from jaxrj.measures.sums import Mixture, Sums
+from jaxrj.measures.target import State, Tuning, each, row, with_row
+from jaxrj.run.protocol import StepInfo
+
+_NAMES = ("birth", "death", "jump", "place", "atom")
+_BIRTH, _DEATH, _JUMP, _PLACE, _ATOM = range(5)
+_SCHEDULE = np.array([_BIRTH, _JUMP, _PLACE, _ATOM, _BIRTH], np.int32)  # a birth means a death if marked
+_HINTS = 4  # the most observations that a proposed component is fitted to
+
+
+class Mark(NamedTuple):
+    atom: Array
+    present: Array
+    gain: Array  # in log likelihood, over the other atoms
+
+
+def noise(stream: Stream, shape: tuple[int, ...] = ()) -> Array:
+    """Symmetric, of variance about 1, and cheap."""
+    u = stream.uniform(shape)
+    return 1.6 * (u - 0.5) / jnp.sqrt(jnp.sqrt(u * (1 - u)))
+
+
+def _hints(stream: Stream, mixture: Mixture, place: Array) -> tuple[Array, list[Array], Array]:
+    """A few observations near a place, which depend on no atom's component: y, x, and which of them count."""
+    target, process = mixture.target, mixture.process
+    offset = noise(stream) / process.rates[0] / 2
+    centre = process.nearest(place)[0] + (2 * jnp.abs(offset) if process.kernel.one_sided else offset)
+    spread = jnp.exp(-2 * stream.uniform()) / process.rates[0]
+    first, last = target.index_near(centre - spread), target.index_near(centre + spread, later=1)
+    index = first + (stream.uniform((_HINTS,)) * (last - first)).astype(jnp.int32)
+    y, *x = (padded.take(array.reshape(-1), index) for array in (target.y, *target.x))
+    counts = jnp.arange(_HINTS) < stream.below(_HINTS + 1)
+    if len(x) > 1:
+        counts &= process.log_kernel(x, process.nearest(place)) > -2
+    return y, x, counts
+
+
+def _fresh(stream: Stream, mixture: Mixture, place: Array, old: Array) -> tuple[Array, Array, Array]:
+    """A component drawn given the hints, and the log of prior over proposal for it and for the old one."""
+    component = mixture.component
+    if not component.diffuse:
+        return component.draw(stream, component.no_statistics(len(place))), jnp.float64(0), jnp.float64(0)
+    y, x, counts = _hints(stream, mixture, place)
+    statistics = jnp.where(counts[None, :], jnp.stack(component.statistics(y, x)), 0.0).sum(axis=1)
+    new, evidence = component.draw(stream, statistics), component.log_evidence(statistics)
+    fits = [jnp.where(counts, component.log_density(own, y, x), 0.0).sum() for own in (new, old)]
+    return new, evidence - fits[0], evidence - fits[1]
+
+
+def birth_odds(mixture: Mixture, log_jump: Array, others: Array) -> Array:
+    """The log of the intensity of (τ, J) over its proposal density, and over the ways to mark the atom."""
+    process = mixture.process
+    share = process.mass * process.volume(process.reach(log_jump)) / (others + 1)
+    return process.jumps.log_tail(process.row, process.cutoff) + jnp.log(share)
+
+
+def jump_odds(mixture: Mixture, new: Array, old: Array) -> Array:
+    jumps, form = mixture.process.jumps, mixture.process.row
+    return jumps.log_density(form, new) - jumps.log_density(form, old)
+
+
+def _propose(
+    stream: Stream, mixture: Mixture, tuning: Tuning, kind: Array, atom: Array, others: Array
+) -> tuple[Array, Array]:
+    """A candidate, and Green's ratio without the likelihood."""
+    process, component = mixture.process, mixture.component
+    place, log_jump, own = mixture.target.fields(atom)
+    rates, size = jnp.stack(process.rates), jnp.exp(-tuning.fineness * stream.uniform())
+    for_site, for_own = stream.fork(), stream.fork()
+
+    def born() -> tuple[Array, Array, Array]:
+        tail = process.jumps.log_tail(process.row, process.cutoff) + jnp.log(for_site.uniform())
+        new = process.jumps.invert_tail(process.row, tail)
+        where = jnp.stack(process.scatter(for_site.uniform(place.shape), process.reach(new)))
+        return where, new, birth_odds(mixture, new, others)
+
+    def dying() -> tuple[Array, Array, Array]:
+        return place, log_jump, -birth_odds(mixture, log_jump, others)
+
+    def shifted() -> tuple[Array, Array, Array]:
+        """A new jump; or a new place, mostly with the jump that keeps the weight at a point nearby."""
+        step = jnp.where(kind == _PLACE, 1.5 * size * noise(for_site, place.shape) / rates, 0.0)
+        offset = noise(for_site, place.shape) / rates
+        pivot = process.nearest(
+            place + step / 2 + (2 * jnp.abs(offset) if process.kernel.one_sided else offset)
+        )
+        kept = process.log_kernel(pivot, place) - process.log_kernel(pivot, place + step)
+        kept = jnp.where(jnp.isfinite(kept) & (for_site.uniform() < 0.7), kept, 0.0)
+        new = log_jump + jnp.where(kind == _JUMP, 4 * size * noise(for_site), kept)
+        return place + step, new, jump_odds(mixture, new, log_jump)
+
+    def staying() -> tuple[Array, Array, Array]:
+        return place, log_jump, jnp.float64(0)
+
+    where, new_jump, odds = lax.switch(kind - (kind >= _PLACE), [born, dying, shifted, staying])
+
+    def drawn() -> tuple[Array, Array]:
+        new, forward, backward = _fresh(for_own, mixture, where, own)
+        return new, jnp.where(kind == _DEATH, 0.0, forward) - jnp.where(kind == _BIRTH, 0.0, backward)
+
+    def nudged() -> tuple[Array, Array]:
+        new = component.nudge(own, size * noise(for_own, own.shape))
+        return new, component.log_base(new) - component.log_base(own)
+
+    draws = (kind == _BIRTH) | ((kind == _DEATH) & component.diffuse)
+    how = jnp.where(kind == _ATOM, stream.below(2) + 1, draws.astype(jnp.int32))
+    new_own, own_odds = lax.switch(how, [lambda: (own, jnp.float64(0)), drawn, nudged])
+    return jnp.concatenate([where, new_jump[None], new_own]), odds + own_odds
+
+
+def visit_atoms(
+    stream: Stream, mixture: Mixture, tuning: Tuning, state: State, sums: Sums, inverse_temperature: Array
+) -> tuple[State, StepInfo]:
+    """As many visits as the parameters call for: a number that followed the atoms' would bias it."""
+    process, streams, capacity = mixture.process, stream.fork(), len(state.atoms)
+
+    def visit(number: Array, live: Array, carry: Any) -> Any:
+        atoms, count, sums, total, tally, overflow = carry
+        stream = streams.at(number)
+        marked, index = stream.uniform() < 0.5, stream.below(jnp.maximum(count, 1))
+        live &= ~marked | (count > 0)
+        marked &= live
+        atom, last = lax.optimization_barrier((row(atoms, index), row(atoms, jnp.maximum(count - 1, 0))))
+        atoms, others = with_row(atoms, index, jnp.where(marked, last, atom)), count - marked
+        sums, gain = mixture.remove(sums, atom, marked, atoms, others)
+        moves = stream.fork()
+
+        def move(turn: Array, going: Array, carry: tuple[Mark, Array]) -> tuple[Mark, Array]:
+            (mark, tally), stream = carry, moves.at(turn)
+            kind = padded.take(jnp.asarray(_SCHEDULE), turn)
+            going &= mark.present | (kind == _BIRTH)
+            kind = jnp.where(mark.present & (kind == _BIRTH), _DEATH, kind)
+
+            def attempt() -> tuple[Mark, Array]:
+                candidate, odds = _propose(stream, mixture, tuning, kind, mark.atom, others)
+                allowed = process.peak(*mixture.target.fields(candidate)[:2]) > process.cutoff
+                gain = mixture.gain(sums, candidate, allowed & (kind != _DEATH))
+                log_ratio = odds + tempered(inverse_temperature, gain - mark.gain)
+                accepted = decide(stream.uniform(), log_ratio).is_accepted & allowed
+                proposed = Mark(candidate, kind != _DEATH, gain)
+                counted = (jnp.arange(len(_NAMES)) == kind)[:, None] & jnp.stack([accepted, True])[None, :]
+                return jax.tree.map(lambda a, b: jnp.where(accepted, a, b), proposed, mark), tally + counted
+
+            return lax.cond(going, attempt, lambda: carry)
+
+        mark, tally = each(0, live * jnp.int32(len(_SCHEDULE)), move, (Mark(atom, marked, gain), tally))
+        stays = mark.present & (others < capacity)
+        atoms = with_row(atoms, others, jnp.where(stays, mark.atom, row(atoms, others)))
+        sums, total = mixture.add(sums, mark.atom, stays), total + mark.gain - gain
+        return atoms, others + stays, sums, total, tally, overflow | (mark.present & ~stays)
+
+    visits = (tuning.visits + jnp.minimum(process.expected(process.cutoff), 4 * tuning.visits)).astype(
+        jnp.int32
+    )
+    start = state.atoms, state.count, sums, state.loglikelihood, jnp.zeros((len(_NAMES), 2), jnp.int32), False
+    atoms, count, _, total, tally, overflow = each(0, visits, visit, start)
+    info = StepInfo({name: (tally[i, 0], tally[i, 1]) for i, name in enumerate(_NAMES)}, overflow)
+    return state._replace(atoms=atoms, count=count, loglikelihood=total), info
