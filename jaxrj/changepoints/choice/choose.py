@@ -24,6 +24,8 @@ from jaxrj.changepoints.families.normal_noise import NormalNoise
 
 DATA_NAMES = ("exposure", "trials")
 _OPTION = -3.0  # the log prior odds of each step away from the simplest families
+_CLOSE = 30.0  # in log odds, as is the next
+_CAUTION = math.log(20)
 _EXTENSIONS = ("autocorrelated", "trend", "variance")
 
 
@@ -37,6 +39,7 @@ class Entry(NamedTuple):
     score: float  # the log posterior of the family, up to a constant
     family: Family
     found: Assessment
+    log_odds: float
 
 
 def _normal(options: set[str]) -> Family:
@@ -54,7 +57,7 @@ class Contest:
         self.counts = series
         self.measurements, self.log_volume = screen.unrounded(series)
         self.cleaned = self.measurements.part(~spikes)
-        self.log_spikes = screen.spike_log_density(self.measurements, spikes)
+        self.log_spikes = screen.spike_log_density(self.measurements, spikes) + 3 * _OPTION * spikes.any()
 
     @property
     def leader(self) -> Entry:
@@ -72,7 +75,7 @@ class Contest:
             hints = np.unique(np.searchsorted(series.index, found.series.index[found.changes]))
             hints = hints[(hints > 0) & (hints < len(series.y))]
         found = Search(for_each_column(family, series), series).run(hints, rival)
-        self.entries.append(Entry(found.log_evidence + offset, family, found))
+        self.entries.append(Entry(found.log_evidence + offset, family, found, log_odds))
         return self.entries[-1]
 
     def enter_normal(self) -> None:
@@ -103,14 +106,29 @@ class Contest:
         if not self.counts.data and (spiky or misshapen(found.residuals())):
             self.enter(Robust(drift=0.0), 3 * _OPTION)
 
-    def verdict(self) -> str:
-        first, second = sorted(self.entries, key=lambda entry: -entry.score)[:2]
-        digits = (first.score - second.score) / math.log(10)
-        odds = f"{10**digits:.2g}" if digits < 2 else f"10^{digits:.0f}"
-        return (
-            f"Chose {first.family.describe()} from {len(self.entries)} candidates, at odds of about {odds} "
-            f"to 1 over {second.family.describe()}."
-        )
+    def rematch(self) -> None:
+        """A simpler family that came close may only have missed the leader's changes."""
+        leader = self.leader
+        close = [e for e in self.entries if e.log_odds > leader.log_odds and e.score > leader.score - _CLOSE]
+        if close:
+            before = max(close, key=lambda entry: entry.score)
+            after = self.enter(before.family, before.log_odds)
+            loser = min(before, after, key=lambda entry: entry.score)
+            self.entries = [entry for entry in self.entries if entry is not loser]
+
+    def verdict(self) -> tuple[Entry, str]:
+        """The winner, and why. A false change costs more than a missed one, so the leader must be well ahead
+        of any family that explains the series with none."""
+        first, *others = sorted(self.entries, key=lambda entry: -entry.score)
+        calm = next((entry for entry in (first, *others) if not len(entry.found.changes)), first)
+        chose = f"from {len(self.entries)} candidates"
+        if calm is not first and calm.score > first.score - _CAUTION:
+            reason = f"{first.family.describe()} fits a little better, but needs more changes"
+            return calm, f"Chose {calm.family.describe()} {chose}. {reason}."
+        digits = (first.score - others[0].score) / math.log(10)
+        odds = f"{10**digits:.0f}" if digits < 3 else f"10^{digits:.0f}"
+        reason = f"at odds of about {odds} to 1 over {others[0].family.describe()}"
+        return first, f"Chose {first.family.describe()} {chose}, {reason}."
 
 
 def _binomial(series: Series) -> Choice:
@@ -141,8 +159,9 @@ def choose(series: Series) -> Choice:
     chosen = screen.excerpt(heights)
     contest = Contest(series.part(chosen), heights[chosen] != 0)
     contest.enter_all()
-    leader = contest.leader
-    family, remarks = leader.family, [contest.verdict()]
+    contest.rematch()
+    leader, reason = contest.verdict()
+    family, remarks = leader.family, [reason]
     if isinstance(family, NormalNoise) and heights.any():
         series, spikes = series.part(heights == 0), series.index[heights != 0]
         listed = ", ".join(map(str, spikes[:5])) + ", …" * (len(spikes) > 5)

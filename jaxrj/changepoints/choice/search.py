@@ -38,14 +38,6 @@ def _bare(family: Family, series: Series) -> Target:
     return Target(family, family.tables(series, n), n, 1, np.zeros(n + 1), None)
 
 
-def _first_position(family: Family, series: Series) -> NDArray[Any]:
-    guess, position = family.guess(series), []
-    for name, prior in family.learnt().items():
-        low, middle, high = prior.quantile(np.array([0.01, 0.5, 0.99]))
-        position.append(prior.unconstrain(min(max(guess.get(name, middle), low), high)))
-    return np.array(position, float)
-
-
 def _log_prior(changes: NDArray[Any], n: int) -> float:
     """Of a segmentation, under the default count and spacing."""
     k = len(changes)
@@ -71,14 +63,29 @@ class Search:
             modes.append(mode)
         return Assessment(self.family, self.series, changes, np.concatenate(modes), total)
 
+    def log_places(self, found: Assessment) -> float:
+        """What summing over each change's nearby places, and not just its best, adds to the log evidence."""
+        edges, offsets = found.edges[:, None], np.arange(-_GRID, _GRID + 1)
+        left, right, places = np.broadcast_arrays(edges[:-2], edges[2:], edges[1:-1] + offsets)
+        # A change keeps to its own side of the way to each neighbour, so that no segmentation counts twice.
+        own = (2 * places > left + edges[1:-1]) & (2 * places <= right + edges[1:-1]) & (places < right)
+        scores = np.full(places.shape, -np.inf)
+        scores[own] = sum(
+            evaluate.scores(self.target, found.free, start[own], end[own])
+            for start, end in ((left, places), (places, right))
+        )
+        return float((np.logaddexp.reduce(scores, axis=1) - scores[:, _GRID]).sum())
+
     def prune(self, changes: NDArray[Any], free: NDArray[Any]) -> NDArray[Any]:
         """Drop the changes that don't earn their prior cost, the weakest of neighbours first."""
         settled, edges = self.target.at(free), np.concatenate([[0], changes, [self.n]])
         while k := len(edges) - 2:
             scores = settled.score(np.append(edges[:-1], edges[:-2]), np.append(edges[1:], edges[2:]))
             gain = scores[:k] + scores[1 : k + 1] - scores[k + 1 :] + 1e-6 * (np.arange(k) % 2)
+            inverse = 1 / np.diff(edges)  # the spread prior charges more for a sliver
+            gain -= np.log(self.n / k * np.maximum((inverse[1:] + inverse[:-1]) * self.n / (4 * k), 1.0))
             around = np.concatenate([[np.inf], gain, [np.inf]])
-            drop = (gain < math.log(self.n / k)) & (gain <= around[:-2]) & (gain < around[2:])
+            drop = (gain < 0) & (gain <= around[:-2]) & (gain < around[2:])
             if not drop.any():
                 break
             edges = edges[np.concatenate([[True], ~drop, [True]])]
@@ -104,7 +111,7 @@ class Search:
         """Climb from another family's changes, or from the finest segmentation. The search ends early once
         it is far behind a `rival` log evidence."""
         with np.errstate(all="ignore"):
-            free = _first_position(self.family, self.series)
+            free = self.family.first_position(self.series)
             if hints is None:
                 hints = self.prune(np.arange(1, self.n), free)
             best = latest = self.assess(hints, free)
@@ -118,9 +125,14 @@ class Search:
                 best = max(best, latest, key=merit)
                 if not abs(latest.log_evidence - before) > max(1.0, (rival - best.log_evidence) / 4):
                     break
-            if len(best.changes) and best.log_evidence > rival - self.n / 4:
-                best = max(best, self.assess(NO_CHANGES, best.free), key=merit)
-        return best
+            if not len(best.changes) or best.log_evidence < rival - self.n / 4:
+                return best
+            # False changes shrink the noise, which then seems to confirm them. Those that stand under the
+            # parameters of no change at all are a way out.
+            none = self.assess(NO_CHANGES, best.free)
+            if 0 < len(sure := self.prune(best.changes, none.free)) < len(best.changes):
+                best = max(best, self.assess(sure, best.free), key=merit)
+            return max(none, best._replace(log_evidence=best.log_evidence + self.log_places(best)), key=merit)
 
 
 def merit(assessment: Assessment) -> float:

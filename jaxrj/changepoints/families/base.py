@@ -118,6 +118,14 @@ class Family(abc.ABC):
         fields = sorted(vars(self).items())
         return {name: p for name, p in fields if isinstance(p, Prior) and name not in self.segment_priors}
 
+    def first_position(self, series: Series) -> NDArray[Any]:
+        """The guess at the learnt parameters, kept inside their priors and unconstrained."""
+        guess, position = self.guess(series), []
+        for name, prior in self.learnt().items():
+            low, median, high = prior.quantile(np.array([0.01, 0.5, 0.99]))
+            position.append(prior.unconstrain(min(max(guess.get(name, median), low), high)))
+        return np.array(position, float)
+
     def values(self, free: Any) -> dict[str, Any]:
         """The learnt parameters at unconstrained positions `(..., d)`."""
         return {name: prior.constrain(free[..., i]) for i, (name, prior) in enumerate(self.learnt().items())}
