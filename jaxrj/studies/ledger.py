@@ -1,0 +1,53 @@
+"""The finished part of a study, in a JSON file that is replaced whole after each batch."""
+
+import json
+import os
+from typing import Any
+
+import jax
+
+from jaxrj.priors.settings import encode
+from jaxrj.run import storage
+
+FORMAT = 1
+
+
+def fingerprint(value: Any) -> str:
+    """Equal for equal settings in any process, so an object that JSON can't hold is known by its class."""
+    return json.dumps(encode(value), sort_keys=True, default=lambda other: type(other).__qualname__)
+
+
+class Ledger:
+    """`results` maps a piece of work to what it gave. With no path, nothing is kept."""
+
+    def __init__(self, path: str | os.PathLike[str] | None, **settings: Any) -> None:
+        self._path = None if path is None else storage.destination(path)
+        self._settings: dict[str, str] = {}
+        self.results: dict[str, Any] = {}
+        if self._path and self._path.exists():
+            try:
+                saved = json.loads(self._path.read_text(encoding="utf-8"))
+                version, self._settings, self.results = saved["format"], saved["settings"], saved["results"]
+            except (ValueError, KeyError, TypeError) as error:
+                raise self._refuse("is truncated, damaged or not a study's") from error
+            if version > FORMAT:
+                raise self._refuse("is from a newer jaxrj")
+        for name, value in settings.items():
+            self.require(name, value)
+
+    def _refuse(self, reason: str) -> ValueError:
+        return ValueError(
+            f"checkpoint {self._path} {reason}. It is left as it is: give another path, or delete it."
+        )
+
+    def require(self, name: str, value: Any) -> None:
+        """Note a setting, and refuse a file in which it was something else."""
+        if self._path and self._settings.setdefault(name, fingerprint(value)) != fingerprint(value):
+            raise self._refuse(f"belongs to a study that differs in its {name}")
+
+    def add(self, key: str, result: Any) -> None:
+        self.results[key] = result
+        if self._path and not jax.process_index():
+            saved = {"format": FORMAT, "settings": self._settings, "results": self.results}
+            with storage.replacing(self._path, self._path.name) as partial:
+                partial.write_text(json.dumps(saved), encoding="utf-8")
