@@ -80,7 +80,7 @@ class Interval:
         (low, high), xp = self.support, namespace(free)
         if math.isinf(low):
             return free if math.isinf(high) else high - xp.exp(-free)
-        return low + (xp.exp(free) if math.isinf(high) else (high - low) * (1 + xp.tanh(free / 2)) / 2)
+        return low + (xp.exp(free) if math.isinf(high) else (high - low) / (1 + xp.exp(-free)))
 
     def unconstrain(self, value: Any) -> Any:
         (low, high), xp = self.support, namespace(value)

@@ -70,7 +70,7 @@ class Splits(NamedTuple):
     def _closeness(self, position: Position) -> Array:
         """The weight of each ordered pair as the one to merge."""
         scaled = jnp.where(self.is_mass, 0.0, position.items / self.reach)
-        distance = jnp.sum((scaled[:, None] - scaled[None, :]) ** 2, axis=-1)
+        distance = jnp.sum((scaled.T[:, :, None] - scaled.T[:, None, :]) ** 2, axis=0)
         pairs = position.active[:, None] & position.active[None, :] & ~jnp.eye(len(scaled), dtype=bool)
         return jnp.where(pairs, 1 / (1 + distance / scaled.shape[1]) ** 2, 0.0)
 

@@ -176,6 +176,20 @@ class Layout:
                 total += jnp.sum(each) + jnp.sum(jnp.log(slope))
         return total
 
+    def carry(self, vector: Array, old: Values, new: Values) -> tuple[Array, Array]:
+        """Shift and scale a vector as its prior is by new shared parameters. Returns the log Jacobian too."""
+
+        def shifted(vector: Array) -> Array:
+            values, parts = self.constrain(vector), []
+            for run, before, after in zip(self.runs, self._priors(old), self._priors(new), strict=True):
+                follows = isinstance(before, Prior) and not isinstance(run.chart, Prior)
+                part = values[run.columns]
+                parts.append(after.constrain(before.unconstrain(part)) if follows else part)
+            return self.unconstrain(jnp.concatenate(parts))
+
+        moved, slope = jax.jvp(shifted, (vector,), (jnp.ones_like(vector),))
+        return moved, jnp.log(jnp.abs(slope)).sum()
+
     def draw(self, rng: np.random.Generator, shared: Values, slots: int, count: int = 256) -> NDArray[Any]:
         """Values from the prior, `(count, slots, size)`, given `count` values of each shared parameter."""
 

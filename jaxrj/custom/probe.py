@@ -1,5 +1,6 @@
 """Trying a user's likelihood before sampling: is it sound, has it a gradient, does it add a field up?"""
 
+import dataclasses
 import functools
 from typing import Any
 
@@ -27,12 +28,12 @@ def _shapes(target: Target, *lead: int) -> Position:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _call(target: Target, positions: Position, data: Data) -> Any:
-    return jax.vmap(lambda position: target.function(*target.arguments(position), data.y, data.x))(positions)
+    return jax.vmap(target.call, (0, None))(positions, data)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _gradient(target: Target, position: Position, data: Data) -> Any:
-    return jax.grad(target.loglikelihood, allow_int=True)(position, data).items
+    return jax.grad(lambda at: target.call(at, data) * 1.0, allow_int=True)(position).items
 
 
 def check_traceable(target: Target, data: Data) -> None:
@@ -66,21 +67,37 @@ def has_gradient(target: Target, data: Data) -> bool:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _scores(target: Target, positions: Position, data: Data, padding: Array) -> tuple[Score, Array]:
-    return lax.map(lambda position: target.score(position, data, padding), positions, batch_size=8)
+def _scores(target: Target, positions: Position, data: Data, padding: Array, least: Array) -> Any:
+    return lax.map(lambda position: target.score(position, data, padding, least), positions, batch_size=8)
 
 
 def scores(
-    target: Target, positions: Position, data: Data, padding: Any = None
+    target: Target, positions: Position, data: Data, padding: Any = None, least: int = 0
 ) -> tuple[Score, NDArray[Any]]:
     """`Target.score` of any number of positions, on the host."""
     count, padding = len(positions.k), target.padding() if padding is None else padding
     batches = np.minimum(np.arange(-(-count // _BATCH) * _BATCH), count - 1).reshape(-1, _BATCH)
     parts = [
-        _scores(target, jax.tree.map(lambda x, rows=rows: x[rows], positions), data, padding)
+        _scores(target, jax.tree.map(lambda x, rows=rows: x[rows], positions), data, padding, np.int32(least))
         for rows in batches
     ]
     return jax.tree.map(lambda *arrays: np.concatenate(arrays)[:count], *parts)
+
+
+def narrowed(target: Target, positions: Position, data: Data) -> Target:
+    """With shorter arrays to call the likelihood on, if it accepts them and gives the same values."""
+    widths = tuple(width for part in (4, 2) if (width := -(-target.k_max // part)) >= 4)
+    fewest = int(np.isfinite(data.log_count).argmax())
+    narrow = dataclasses.replace(target, widths=tuple(width for width in widths if width >= fewest))
+    for width in narrow.widths:
+        trial = positions._replace(k=np.linspace(fewest, width, len(positions.k)).round().astype(np.int32))
+        try:
+            short, full = (scores(narrow, trial, data, least=least)[0] for least in (width, target.k_max))
+        except Exception:  # it traced at full length, so it was written for that length alone
+            return target
+        if not np.allclose(short.loglikelihood, full.loglikelihood, rtol=1e-11, atol=1e-11):
+            return target
+    return narrow
 
 
 def _agree(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:

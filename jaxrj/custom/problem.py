@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from jaxrj.custom.model import Model
 
 _CANDIDATES = 16  # draws from the prior, of which a superchain starts at the best
+_COSTLY = 2048  # k_max × data size from which shorter arrays repay their compilation
 _MONITORS = ("log-likelihood", "item sums")
 
 
@@ -27,15 +28,14 @@ class ModelProblem:
     def __init__(self, model: "Model", target: Target, data: Data, observed: Arrays) -> None:
         self.model, self.target, self.data, self.observed = model, target, data, observed
         probe.check_traceable(target, data)
-        self.sampler = ModelSampler(target, probe.has_gradient(target, data))
-        cost = target.k_max * max((array.size for array in observed.values()), default=1)
+        self.cost = target.k_max * max((array.size for array in observed.values()), default=1)
         self.plan = Plan(
             block=16,
-            device_chains=int(np.clip(2 ** (26 - cost.bit_length()), 32, 1024)),
+            device_chains=int(np.clip(2 ** (26 - self.cost.bit_length()), 32, 1024)),
             chunk=4,
             warmup=(4, 4, 4, 8, 12),
             first_check=64,
-            work=2.0**14,
+            work=2.0**16,
             snapshot_bytes=2**25,
             events="P(k)",
             tempers=True,
@@ -59,7 +59,9 @@ class ModelProblem:
     def start(self, rng: np.random.Generator, superchains: int) -> Ensemble:
         groups = max(superchains, 16)
         drawn = self._prior_draws(rng, groups)
-        score = probe.check_values(self.target, drawn, self.data, trees.describe_gaps(self.observed))
+        target = probe.narrowed(self.target, drawn, self.data) if self.cost >= _COSTLY else self.target
+        sampler = ModelSampler(target, probe.has_gradient(self.target, self.data))
+        score = probe.check_values(target, drawn, self.data, trees.describe_gaps(self.observed))
         merit = np.where(np.isfinite(score.log_prior), score.loglikelihood, -np.inf)
         best = merit.reshape(groups, -1).argmax(axis=1) + _CANDIDATES * np.arange(groups)
         spare = rng.choice(np.flatnonzero(np.isfinite(merit)), groups)
@@ -67,13 +69,14 @@ class ModelProblem:
         best = best[((np.arange(superchains) + 0.5) * groups / superchains).astype(int)]
         positions = jax.tree.map(lambda x: x[best], drawn)
         flat = positions._replace(items=0 * positions.items, shared=0 * positions.shared)
-        is_mass = probe.find_mass(self.target, drawn, self.data)
-        tuning = first_tuning(self.sampler, self.data, float(positions.k.mean()), is_mass)
-        return Ensemble(self.sampler, self.data, tuning, State(positions, merit[best], positions, flat))
+        is_mass = probe.find_mass(target, drawn, self.data)
+        tuning = first_tuning(sampler, self.data, float(positions.k.mean()), is_mass)
+        return Ensemble(sampler, self.data, tuning, State(positions, merit[best], positions, flat))
 
     def adapt(self, ensemble: Ensemble, record: Record) -> Ensemble:
         old = jax.tree.map(np.asarray, ensemble.tuning)
-        return dataclasses.replace(ensemble, tuning=retune(self.sampler, self.data, old, record))
+        assert isinstance(ensemble.sampler, ModelSampler)
+        return dataclasses.replace(ensemble, tuning=retune(ensemble.sampler, self.data, old, record))
 
     def grow(self, ensemble: Ensemble) -> Ensemble:
         """The arrays hold k_max items already, so the sampler stopped for a faulty likelihood."""

@@ -3,6 +3,7 @@
 import dataclasses
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -55,7 +56,11 @@ class ModelSampler:
         position, info = state.position, StepInfo.empty()
         if self.has_gradient:
             position, gradient, jump = hamiltonian(
-                stream, position, lambda at: target.score(at, data)[0].at(heat), (item, shared), tuning.leap
+                stream,
+                position,
+                lambda at: target.value_and_gradient(at, data, heat),
+                (item, shared),
+                tuning.leap,
             )
             state, info = state._replace(measured=position, gradient=gradient), StepInfo.of("hmc", jump)
 
@@ -77,7 +82,14 @@ class ModelSampler:
 
         def move_shared(stream: Stream, at: Position, frailties: Array) -> tuple[Proposal, Array]:
             vector, log_ratio = shared.propose(stream, at.shared)
-            return Proposal(at._replace(shared=vector), log_ratio), frailties
+            if not target.item.depends:
+                return Proposal(at._replace(shared=vector), log_ratio), frailties
+            # Where the data say little, items hold their prior's parameters still unless they move along.
+            values, along = map(target.shared_values, (at.shared, vector)), stream.uniform() < 0.5
+            items, log_jacobian = jax.vmap(target.item.carry, (0, None, None))(at.items, *values)
+            along &= at.active
+            candidate = Position(jnp.where(along[:, None], items, at.items), at.k, vector)
+            return Proposal(candidate, log_ratio + jnp.sum(log_jacobian, where=along)), frailties
 
         def stay(stream: Stream, at: Position, frailties: Array) -> tuple[Proposal, Array]:
             return Proposal(at, jnp.float64(0)), frailties

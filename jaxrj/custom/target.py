@@ -1,6 +1,7 @@
 """A user's posterior, as a density over ordered lists of unconstrained items."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from jax import Array, lax
 
 from jaxrj.custom.layout import Layout, Values
 from jaxrj.jump.accept import tempered
+from jaxrj.jump.padded import in_any_chain
 
 
 class Position(NamedTuple):
@@ -39,53 +41,77 @@ class Score(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Target:
+    """`widths` are lengths below k_max at which the likelihood gives the same values. It is called at the
+    least that holds every chain's items, so that a generous k_max costs little."""
+
     function: Callable[..., Any]
     item: Layout
     shared: Layout
     k_max: int
+    widths: tuple[int, ...] = ()
 
     def padding(self) -> Any:
         """Typical values for the empty slots. They differ, so that no distance between two is zero."""
         steps = np.arange(1, self.k_max * self.item.size + 1).reshape(self.k_max, -1)
         return (steps * 0.6180339887498949) % 1 - 0.5
 
-    def arguments(self, position: Position, padding: Any = None) -> tuple[Values, Array, Values]:
-        """What the user's function takes. No gradient passes through an empty slot."""
-        items = jnp.where(
-            position.active[:, None], position.items, self.padding() if padding is None else padding
-        )
+    def shared_values(self, shared: Array) -> Values:
+        return self.shared.with_fixed(self.shared.constrain(shared))
+
+    def _values(self, position: Position, padding: Any) -> tuple[Array, Array]:
+        """No gradient passes through an empty slot."""
+        padding = (self.padding() if padding is None else padding)[: len(position.items)]
+        items = jnp.where(position.active[:, None], position.items, padding)
         # The barrier keeps the transforms from being fused into the likelihood, and redone for every point.
-        values, shared = lax.optimization_barrier(
-            (self.item.constrain(items), self.shared.constrain(position.shared))
-        )
-        return self.item.with_fixed(values), position.active, self.shared.with_fixed(shared)
+        return lax.optimization_barrier((self.item.constrain(items), self.shared.constrain(position.shared)))
 
-    def loglikelihood(self, position: Position, data: Data, padding: Any = None) -> Array:
-        return jnp.asarray(self.function(*self.arguments(position, padding), data.y, data.x), float)
+    def call(self, position: Position, data: Data, values: tuple[Array, Array] | None = None) -> Any:
+        """Whatever the user's function returns."""
+        items, shared = values or self._values(position, None)
+        named = self.item.with_fixed(items), position.active, self.shared.with_fixed(shared)
+        return self.function(*named, data.y, data.x)
 
-    def _log_priors(self, position: Position) -> tuple[Array, Array]:
-        shared = self.shared.with_fixed(self.shared.constrain(position.shared))
-        items = jnp.where(position.active[:, None], position.items, position.items[:1])
-        each = jax.vmap(lambda item: self.item.log_prior(item, shared))(items)
-        return jnp.where(position.active, each, 0.0), self.shared.log_prior(position.shared, {})
-
-    def score(self, position: Position, data: Data, padding: Any = None) -> tuple[Score, Array]:
-        """Also whether the likelihood is at fault: NaN or +inf where the prior is not negligible. Elsewhere
-        such a value is taken for overflow, and counts as zero likelihood."""
-        items, shared = self._log_priors(position)
+    def _score(self, position: Position, data: Data, padding: Any = None) -> tuple[Score, Array]:
+        values, active = self._values(position, padding), position.active
+        loglikelihood = jnp.asarray(self.call(position, data, values), float)
+        items = jnp.where(active[:, None], position.items, position.items[:1])
+        each = jax.vmap(self.item.log_prior, (0, None))(items, self.shared.with_fixed(values[1]))
+        shared = self.shared.log_prior(position.shared, {})
         allowed = (position.k >= 0) & (position.k <= self.k_max)
         count = jnp.where(allowed, data.log_count[jnp.clip(position.k, 0, self.k_max)], -jnp.inf)
-        loglikelihood = self.loglikelihood(position, data, padding)
-        likely = (items > -15 - 3 * self.item.size) & self.item.is_moderate(
-            self.item.constrain(position.items)
-        )
         plausible = (
             (count > -jnp.inf)
-            & jnp.all(likely | ~position.active)
+            & jnp.all(~active | (each > -15 - 3 * self.item.size) & self.item.is_moderate(values[0]))
             & (shared > -15 - 3 * self.shared.size)
-            & self.shared.is_moderate(self.shared.constrain(position.shared))
+            & self.shared.is_moderate(values[1])
         )
-        valid = loglikelihood < jnp.inf
-        return Score(
-            count + items.sum() + shared, jnp.where(valid, loglikelihood, -jnp.inf)
-        ), plausible & ~valid
+        log_prior, valid = count + jnp.sum(each, where=active) + shared, loglikelihood < jnp.inf
+        return Score(log_prior, jnp.where(valid, loglikelihood, -jnp.inf)), plausible & ~valid
+
+    def _narrowed(self, needed: Array, evaluate: Callable[[int], Any]) -> Any:
+        if not self.widths:
+            return evaluate(self.k_max)
+        branches = [functools.partial(evaluate, width) for width in (*self.widths, self.k_max)]
+        return lax.switch(jnp.sum(in_any_chain(needed > np.array(self.widths))), branches)
+
+    def score(
+        self, position: Position, data: Data, padding: Any = None, least: Any = 0
+    ) -> tuple[Score, Array]:
+        """Also whether the likelihood is at fault: NaN or +inf where the prior is not negligible. Elsewhere
+        such a value is taken for overflow, and counts as zero likelihood."""
+        return self._narrowed(
+            jnp.maximum(position.k, least),
+            lambda width: self._score(position._replace(items=position.items[:width]), data, padding),
+        )
+
+    def value_and_gradient(self, position: Position, data: Data, heat: Array) -> tuple[Array, Position]:
+        def logdensity(items: Array, shared: Array) -> Array:
+            return self._score(Position(items, position.k, shared), data)[0].at(heat)
+
+        def evaluate(width: int) -> tuple[Array, Position]:
+            value, (items, shared) = jax.value_and_grad(logdensity, (0, 1))(
+                position.items[:width], position.shared
+            )
+            return value, Position(jnp.pad(items, ((0, self.k_max - width), (0, 0))), position.k, shared)
+
+        return self._narrowed(position.k, evaluate)

@@ -50,7 +50,7 @@ class Leap(NamedTuple):
 def hamiltonian(
     stream: Stream,
     position: Position,
-    logdensity_fn: Callable[[Position], Array],
+    value_and_gradient: Callable[[Position], tuple[Array, Position]],
     guides: tuple[Guide, Guide],
     leap: Leap,
 ) -> tuple[Position, Position, JumpInfo]:
@@ -72,6 +72,7 @@ def hamiltonian(
     before = shares(position)
     owners = [jax.vmap(choose)(stream.uniform((len(x),)), x) for x in before]
     for_items, for_shared = guides[0].metric.at(owners[0]), guides[1].metric.at(owners[1][0])
+    dual = [metric._replace(spread=1 / metric.spread) for metric in (for_items, for_shared)]  # for gradients
     cut = position.items.size
 
     def moved(standard: Array) -> Position:
@@ -79,20 +80,17 @@ def hamiltonian(
         items = position.items + jnp.where(position.active[:, None], step, 0.0)
         return Position(items, position.k, position.shared + for_shared.stretch(standard[cut:]))
 
-    # Any force gives a valid proposal, so a gradient that isn't finite is dropped rather than followed.
-    @jax.custom_vjp
-    def guarded(at: tuple[Array, Array]) -> tuple[Array, Array]:
-        return at
-
-    guarded.defvjp(
-        lambda at: (at, None),
-        lambda _, force: (jax.tree.map(lambda x: jnp.where(jnp.isfinite(x), x, 0.0), force),),
-    )
-
+    @jax.custom_jvp
     def standard_logdensity(standard: Array) -> Array:
-        at = moved(standard)
-        items, shared = guarded((at.items, at.shared))
-        return logdensity_fn(Position(items, at.k, shared))
+        return value_and_gradient(moved(standard))[0]
+
+    @standard_logdensity.defjvp
+    def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+        value, gradient = value_and_gradient(moved(*primals))
+        # Any force gives a valid proposal, so a gradient that isn't finite is dropped rather than followed.
+        items, shared = (jnp.where(jnp.isfinite(x), x, 0.0) for x in (gradient.items, gradient.shared))
+        force = jnp.append(dual[0].shrink(items), dual[1].shrink(shared))
+        return value, jnp.sum(force * tangents[0])
 
     start = hmc.init(jnp.zeros(cut + position.shared.size), standard_logdensity)
     size = leap.size * jnp.exp(0.35 - 1.5 * stream.uniform() ** 2)
@@ -104,9 +102,6 @@ def hamiltonian(
     )
     end, jump = transition(stream.uniform(), start, Proposal(end, log_ratio))
     force = end.logdensity_grad
-    gradient = Position(
-        for_items._replace(spread=1 / for_items.spread).stretch(force[:cut].reshape(position.items.shape)),
-        position.k,
-        for_shared._replace(spread=1 / for_shared.spread).stretch(force[cut:]),
-    )
+    items, shared = dual[0].stretch(force[:cut].reshape(position.items.shape)), dual[1].stretch(force[cut:])
+    gradient = Position(items, position.k, shared)
     return moved(end.position), gradient, jump._replace(is_accepted=info.is_accepted)

@@ -30,8 +30,7 @@ def normal(stream: Stream, size: int) -> Array:
 
 def choose(uniform: Array, weights: Array) -> Array:
     """An index, with probability in proportion to its weight."""
-    slots = jnp.arange(len(weights))
-    running = jnp.sum(jnp.where(slots[:, None] >= slots[None, :], weights[None, :], 0.0), axis=1)
+    running = jnp.cumsum(weights)
     return jnp.sum(running[:-1] < uniform * running[-1], dtype=jnp.int32)
 
 

@@ -1,0 +1,143 @@
+"""Ready-made moves for `rjmcmc`."""
+
+import abc
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.flatten_util import ravel_pytree
+from jax.scipy.stats import norm
+
+from jaxrj.custom import lists
+from jaxrj.custom.algorithm import Jump, LogDensity, Move, RJState
+from jaxrj.custom.lists import Padded
+from jaxrj.jump.accept import JumpInfo
+from jaxrj.priors.settings import number
+
+
+class _OnList(Jump):
+    """A move on one list of the position, which grows or shrinks with equal probability."""
+
+    name: str | None
+
+    @abc.abstractmethod
+    def _edit(self, key: Array, items: Padded, grows: Array) -> tuple[Padded, Array]: ...
+
+    def propose(self, key: Array, position: Any) -> tuple[Any, Array]:
+        paths, structure = jax.tree.flatten_with_path(position, is_leaf=lists.is_list)
+        nodes = [node for _, node in paths]
+        names = {
+            jax.tree_util.keystr(path, simple=True, separator="."): i
+            for i, (path, node) in enumerate(paths)
+            if lists.is_list(node)
+        }
+        found = [index for name, index in names.items() if self.name in (None, name)]
+        if len(found) != 1:
+            raise ValueError(
+                f"{type(self).__name__} needs the position to hold one moves.Padded, or name= to pick one. "
+                f"It holds {list(names) or 'none'}, and name is {self.name!r}."
+            )
+        for_direction, key = jax.random.split(key)
+        nodes[found[0]], log_ratio = self._edit(key, nodes[found[0]], jax.random.bernoulli(for_direction))
+        return structure.unflatten(nodes), log_ratio
+
+
+@dataclasses.dataclass(frozen=True)
+class BirthDeath(_OnList):
+    """Add an item from `draw(key)` at a uniform place in a list, or remove a uniform one.
+
+    `logdensity(item)` is the normalised log density of `draw`. `name` picks among several lists.
+    """
+
+    draw: Callable[[Array], Any]
+    logdensity: Callable[[Any], Array]
+    name: str | None = None
+
+    def _edit(self, key: Array, items: Padded, grows: Array) -> tuple[Padded, Array]:
+        for_slot, for_item = jax.random.split(key)
+        slot = jax.random.randint(for_slot, (), 0, items.k + grows)
+        item = lists.where(grows, self.draw(for_item), items.take(slot))
+        candidate = lists.where(grows, items.insert(slot, item), items.remove(slot))
+        return candidate, jnp.where(grows, -1, 1) * self.logdensity(item)
+
+
+@dataclasses.dataclass(frozen=True)
+class SplitMerge(_OnList):
+    """Replace an item by two on either side of it, or two items by their mean.
+
+    The two differ by a normal draw with standard deviation `scale`: a number, or one for each field.
+    """
+
+    scale: Any
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        jax.tree.map(lambda scale: number("scale", scale, 0), self.scale)
+
+    def _edit(self, key: Array, items: Padded, grows: Array) -> tuple[Padded, Array]:
+        for_first, for_second, for_gap = jax.random.split(key, 3)
+        few = items.k - 1 + grows
+        second = jax.random.randint(for_second, (), 0, few + 1)  # its slot in the longer list
+        rest = lists.where(grows, items, items.remove(second))
+        first = jax.random.randint(for_first, (), 0, few)  # the other's slot in the shorter list
+        one, unravel = ravel_pytree(rest.take(first))
+        other = ravel_pytree(items.take(second))[0]
+        spread = jax.tree.map(
+            lambda scale, part: jax.tree.map(lambda x: jnp.full(x.shape, scale), part),
+            self.scale,
+            unravel(one),
+        )
+        scale = ravel_pytree(spread)[0]
+        gap = jnp.where(grows, scale * jax.random.normal(for_gap, one.shape), other - one)
+        split = rest.put(first, unravel(one - gap / 2)).insert(second, unravel(one + gap / 2))
+        candidate = lists.where(grows, split, rest.put(first, unravel(one + gap / 2)))
+        log_ratio = jnp.where(grows, -1, 1) * norm.logpdf(gap, 0, scale).sum()
+        return candidate, jnp.where(few > 0, log_ratio, -jnp.inf)
+
+
+@dataclasses.dataclass(frozen=True)
+class Within(Move):
+    """A BlackJAX kernel on all the real numbers that count, as one vector, with k held still.
+
+    `algorithm(logdensity_fn)` returns the kernel: `lambda f: blackjax.mala(f, 0.01)`. The vector is as long
+    as the padded position. Its padding is stood in for by standard normals, and comes back unchanged.
+    """
+
+    algorithm: Callable[[LogDensity], Any]
+
+    def step(self, key: Array, state: RJState, logdensity_fn: LogDensity) -> tuple[RJState, JumpInfo]:
+        vector, counts, rebuild = lists.coordinates(state.position)
+        for_padding, for_init, for_step = jax.random.split(key, 3)
+
+        def position(extended: Array) -> Any:
+            return rebuild(jnp.where(counts, extended, vector))
+
+        def extended_logdensity(extended: Array) -> Array:
+            return logdensity_fn(position(extended)) - 0.5 * jnp.sum(jnp.where(counts, 0, extended) ** 2)
+
+        kernel = self.algorithm(extended_logdensity)
+        start = jnp.where(counts, vector, jax.random.normal(for_padding, vector.shape, vector.dtype))
+        end = kernel.step(for_step, kernel.init(start, for_init))[0].position
+        logdensity = jnp.asarray(logdensity_fn(position(end)), state.logdensity.dtype)
+        return RJState(position(end), logdensity), JumpInfo(jnp.any(end != start), jnp.bool_(False))
+
+
+@dataclasses.dataclass(frozen=True)
+class RandomWalk(Jump):
+    """Add a normal step to one of the real numbers that count. Its size varies from `scale` down to a
+    hundredth of that, so that one setting suits numbers of different spread."""
+
+    scale: float
+
+    def __post_init__(self) -> None:
+        number("scale", self.scale, 0)
+
+    def propose(self, key: Array, position: Any) -> tuple[Any, Array]:
+        vector, counts, rebuild = lists.coordinates(position)
+        for_entry, for_size, for_step = jax.random.split(key, 3)
+        chosen = counts & (jnp.cumsum(counts) == 1 + jax.random.randint(for_entry, (), 0, counts.sum()))
+        step = self.scale * 0.01 ** (jax.random.uniform(for_size) ** 2) * jax.random.normal(for_step)
+        return rebuild(jnp.where(chosen, vector + step.astype(vector.dtype), vector)), jnp.zeros(())

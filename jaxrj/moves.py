@@ -1,0 +1,21 @@
+"""Moves for `jaxrj.rjmcmc`, and the lists that they act on."""
+
+from jaxrj.custom.algorithm import Jump, Move, RJState
+from jaxrj.custom.check import MoveError
+from jaxrj.custom.involution import Involution
+from jaxrj.custom.lists import Padded, where
+from jaxrj.custom.standard import BirthDeath, RandomWalk, SplitMerge, Within
+
+__all__ = [
+    "BirthDeath",
+    "Involution",
+    "Jump",
+    "Move",
+    "MoveError",
+    "Padded",
+    "RJState",
+    "RandomWalk",
+    "SplitMerge",
+    "Within",
+    "where",
+]
