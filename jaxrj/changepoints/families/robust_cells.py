@@ -112,13 +112,17 @@ def placed(pilot: Pilot, noise: Noise, drift: float, rough: float) -> tuple[Cell
             drift = least * pilot.unit if raised else drift
             break
         least = max(least, 0.01 * noise.spread) * max(1.25, count / most / 2)
-    width = next(width for width in _WIDTHS if width >= min(1.5 * count, _count(needed + refining, least), most))
+    width = next(
+        width for width in _WIDTHS if width >= min(1.5 * count, _count(needed + refining, least), most)
+    )
     groups = {}
     for roughness, heights in _thinned(needed + refining, least, width).items():
         gaps = np.diff(heights, prepend=-np.inf, append=np.inf).clip(max=_SPACING * noise.spread * roughness)
         groups[roughness] = pilot.origin + pilot.unit * np.array(heights), (gaps[1:] + gaps[:-1]) / 2
     # The prior is flat over the levels' range, so some of it lies where no cell is needed.
     extent = np.ptp(pilot.centres[np.diff(pilot.edges) >= min(LONG / 2, np.diff(pilot.edges).max())])
-    covered = np.clip(groups[1][1].sum() / (extent + _MARGIN * noise.spread), _SPARSEST, 1.0)
+    covered = np.clip(
+        groups[1][1].sum() / (extent + _MARGIN * noise.spread / (1 - noise.correlation)), _SPARSEST, 1.0
+    )
     cells = _joined(groups, rough)
     return cells._replace(probability=covered * cells.probability), drift

@@ -39,12 +39,13 @@ class Noise(NamedTuple):
         middle = _ROOT_TAU * (sum(math.erf(knee / math.sqrt(2)) for knee in knees) / 2)
         return knees, [*(math.exp(-knee * knee / 2) / knee for knee in knees), middle]
 
-    def memory(self, before: Any, roughness: Any) -> tuple[Any, Any]:
-        """What a point inherits from one `before` above the height: a share of that if it was ordinary, or
-        else the chance of repeating it."""
-        reach = _REACH * self.sd * roughness
-        ordinary = 1 / (1 + np.square(np.square(np.square(np.minimum(np.abs(before) / reach, 1e3)))))
-        return self.correlation * ordinary * before, self.persistence * (1 - ordinary)
+    def memory(self, before: Any, roughness: Any) -> tuple[Any, Any, Any]:
+        """What a point takes from one that lay `before` above the height. From an ordinary point it inherits
+        a share of that. After an outlier it may follow, or else starts afresh, with its core stretched."""
+        far = np.square(np.minimum(np.abs(before) / (_REACH * self.sd * roughness), 1e3))
+        outlying = 1 - 1 / (1 + np.square(np.square(far)))
+        stretch = roughness * (1 + outlying * (self.sd / self.spread - 1))
+        return self.correlation * (1 - outlying) * before, self.persistence * outlying, stretch
 
     def times(self, factor: float) -> "Noise":
         """In other units."""
@@ -56,19 +57,24 @@ class Noise(NamedTuple):
     def _outlier_width(self, roughness: Any) -> Any:
         return np.maximum(self.outlier_scale, self.spread * roughness)
 
+    def _step(self, roughness: Any) -> Any:
+        """The standard deviation of a point that follows an outlier: that of a difference between two."""
+        return math.sqrt(2) * self.spread * roughness
+
     def density(self, residual: Any, before: Any, roughness: Any = 1.0) -> Any:
         """Of y[t] - height, given y[t - 1] - height."""
         (low, high), masses = self._core()
-        inherited, repeats = self.memory(before, roughness)
-        scale, width, step = self.scale * roughness, self._outlier_width(roughness), self.spread * roughness
+        inherited, follows, stretch = self.memory(before, roughness)
+        scale, width, step = self.scale * stretch, self._outlier_width(roughness), self._step(roughness)
         z = (residual - inherited) / scale
         clipped = np.clip(z, -low, high)
-        # Exponentials stop short of underflow, which is slow.
-        core = np.exp(np.maximum(clipped * (clipped / 2 - z), -600)) / (scale * sum(masses))
-        outlier = width / math.pi / (width**2 + residual**2)
-        repeat = np.exp(np.maximum(-np.square((residual - before) / step) / 4, -600)) / step
-        fresh = (1 - self.outliers) * core + self.outliers * outlier
-        return (1 - repeats) * fresh + repeats * repeat / math.sqrt(4 * math.pi)
+        core = _exp(clipped * (clipped / 2 - z)) * ((1 - self.outliers) / sum(masses)) / scale
+        fresh = core + self.outliers / math.pi * width / (width**2 + residual**2)
+        stays, decays = (
+            share / (_ROOT_TAU * step) * _exp(np.square(residual - kept * before) * (-0.5 / step**2))
+            for share, kept in ((1 - self.correlation, 1.0), (self.correlation, self.correlation))
+        )
+        return (1 - follows) * fresh + follows * (stays + decays)
 
     def draw(self, rng: np.random.Generator, heights: NDArray[Any], roughness: NDArray[Any]) -> NDArray[Any]:
         """A series, given each point's height. The first point follows one that lay on its height."""
@@ -77,12 +83,22 @@ class Noise(NamedTuple):
         beyond = rng.exponential(size=n)
         middle = special.ndtri(rng.uniform(special.ndtr(-low), special.ndtr(high), n))
         part = rng.choice(3, n, p=np.divide(masses, sum(masses)))
-        core = self.scale * roughness * np.choose(part, [-low - beyond / low, high + beyond / high, middle])
+        core = self.scale * np.choose(part, [-low - beyond / low, high + beyond / high, middle])
         outlier = self._outlier_width(roughness) * rng.standard_cauchy(n)
-        step = math.sqrt(2) * self.spread * roughness * rng.standard_normal(n)
+        step = self._step(roughness) * rng.standard_normal(n)
+        kept = np.where(rng.random(n) < self.correlation, self.correlation, 1.0)
         is_outlier, chance = rng.random(n) < self.outliers, rng.random(n)
-        y = heights + np.where(is_outlier, outlier, core)
+        y = heights + np.where(is_outlier, outlier, roughness * core)
         for t in range(1, n if self.correlation or self.persistence else 0):
-            inherited, repeats = self.memory(y[t - 1] - heights[t], roughness[t])
-            y[t] = y[t - 1] + step[t] if chance[t] < repeats else y[t] + inherited * ~is_outlier[t]
+            before = y[t - 1] - heights[t]
+            inherited, follows, stretch = self.memory(before, roughness[t])
+            if chance[t] < follows:
+                y[t] = heights[t] + kept[t] * before + step[t]
+            elif not is_outlier[t]:
+                y[t] = heights[t] + inherited + stretch * core[t]
         return y
+
+
+def _exp(x: Any) -> Any:
+    """Stopping short of underflow, which is slow."""
+    return np.exp(np.maximum(x, -600.0))

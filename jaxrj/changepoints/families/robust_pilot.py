@@ -85,7 +85,9 @@ class Pilot(NamedTuple):
         y, sd = y / math.sqrt(near), roughness / math.sqrt(1 - correlation)
         smooth = running_median(y, _WINDOW)
         cleaned = np.where(np.abs(y - smooth) > 3 * sd, smooth, y).clip(-1e11, 1e11)
-        edges = _merge(cleaned, sd**-2, 3 * math.log(len(y) + 1) * (1 + correlation) / (1 - correlation))
+        # A false edge would hide correlation from the fit of the noise, so the bar allows for more of it.
+        most = min(correlation + 2 / math.sqrt(len(y) + 20), 0.9)
+        edges = _merge(cleaned, sd**-2, 3 * math.log(len(y) + 1) * (1 + most) / (1 - most))
         edges = np.union1d(edges, _apart(np.flatnonzero(np.diff(roughness)) + 1, edges))
         centre = np.repeat([np.median(part) for part in np.split(y, edges[1:-1])], np.diff(edges))
         for _ in range(3):
@@ -122,7 +124,15 @@ class Pilot(NamedTuple):
         bounds = [(lowest, 9), (0, 99), (0, 99), (0, 0.95), (-12, 0), (1, 40), (-9, 0), (-3, 3)]
         start = [0.0, 0.5, 0.5, 0.1, -3.0, 2.0, -2.0, 0.0]
         best = optimize.minimize(loss, start, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-7})
-        return noise_at(best.x).times(self.unit)._replace(**given)
+        noise = noise_at(best.x).times(self.unit)
+        return noise._replace(correlation=self._cautious(noise.correlation, len(now)))._replace(**given)
+
+    def _cautious(self, correlation: float, count: int) -> float:
+        """Too low a correlation makes false changes. A clear one is raised by the bias that fitting the
+        centres causes, and by a standard error, since the sampler takes it as known."""
+        bias = (1 + 3 * correlation) * len(self.centres) / len(self.y)
+        error, clear = math.sqrt((1 - correlation**2) / count), min(correlation**2 * count / 4, 1.0)
+        return min(correlation + clear * (bias + error), 0.95)
 
     def drift(self) -> float:
         """The size of shift to put down to a wandering level, in the data's units.
