@@ -4,12 +4,14 @@ A sampler that ignored the data would pass on every function of the parameters a
 adds one that involves the data too.
 """
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
+from numpy.typing import NDArray
 
 from jaxrj.changepoints.curves import Curves
 from jaxrj.custom import trees
@@ -21,34 +23,44 @@ from jaxrj.run.simulation import Truth
 DRAWS = 63
 
 
-def _beside_truth(fit: Any, truth: Truth) -> Arrays:
-    """The parameters that both have. The draws are as far apart as the chains and their length allow."""
+def _thinned(fit: Any) -> Any:
+    """The fit as one chain of draws, which are as far apart as its chains and their length allow."""
     chains, kept = fit.scalars["k"].shape[0], len(fit.kept)
     if chains * kept < DRAWS:
         raise ValueError(f"Ranks need {DRAWS} draws, and a fit has {chains * kept}. Raise chains or draws.")
     chain, draw = np.divmod(np.linspace(0, chains * kept - 1, DRAWS).astype(int), kept)
+    scalars = {name: values[chain, fit.kept[draw]][None] for name, values in fit.scalars.items()}
+    states = {name: values[chain, draw][None] for name, values in fit.states.items()}
+    return dataclasses.replace(fit, scalars=scalars, states=states, kept=np.arange(DRAWS))
+
+
+def _beside_truth(fit: Any, truth: Truth) -> Arrays:
+    """The parameters that both have."""
     joined = {}
-    for name, draws in fit.scalars.items():
-        if name in truth.parameters:
-            value = np.reshape(truth.parameters[name], (1, *draws.shape[2:]))
-            joined[name] = np.concatenate([value, draws[chain, fit.kept[draw]]])
-    for name, draws in fit.states.items() if fit.kind != "density" else ():
-        if name in truth.parameters:
-            parts = truth.parameters[name][None], draws[chain, draw]
+    for name, (draws,) in fit.draws.items():
+        if name not in truth.parameters:
+            continue
+        parts = [np.asarray(truth.parameters[name])[None], draws]
+        if name in fit.states:
             slots, fill = max(part.shape[1] for part in parts), np.nan if draws.dtype.kind == "f" else -1
-            joined[name] = np.concatenate([widen(part, slots, fill, axis=1) for part in parts])
+            parts = [widen(part, slots, fill, axis=1) for part in parts]
+        joined[name] = np.concatenate(parts)
     return joined
+
+
+def _of_signal(signal: NDArray[Any], y: NDArray[Any]) -> Arrays:
+    """`signal` is `(draws + 1, n, columns)`."""
+    return {
+        "first level": signal[:, 0, 0],
+        "middle level": signal[:, len(y) // 2, 0],
+        "distance to y": np.abs(signal - y.reshape(len(y), -1)).sum(axis=(1, 2)),
+    }
 
 
 def _changepoints(fit: Any, truth: Truth, parameters: Arrays) -> Arrays:
     curves = Curves({name: values[None] for name, values in parameters.items()}, inputs.as_numbers(truth.x))
     segment = np.repeat(np.arange(len(curves.start)), curves.end - curves.start).reshape(-1, curves.n)
-    signal = curves.level(segment, np.arange(curves.n))
-    return {
-        "first level": signal[:, 0, 0],
-        "middle level": signal[:, curves.n // 2, 0],
-        "distance to y": np.abs(signal - truth.y.reshape(curves.n, -1)).sum(axis=(1, 2)),
-    }
+    return _of_signal(curves.level(segment, np.arange(curves.n)), truth.y)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -73,13 +85,15 @@ def _custom(fit: Any, truth: Truth, parameters: Arrays) -> Arrays:
 
 
 def _density(fit: Any, truth: Truth, parameters: Arrays) -> Arrays:
-    return {}
+    means = fit._at("moments", 0.0, truth.x, lambda moments: moments[0])
+    return _of_signal(np.vstack([np.asarray(truth.signal), means])[..., None], truth.y)
 
 
 _OF_KIND = {"changepoints": _changepoints, "custom": _custom, "density": _density}
 
 
 def evaluate(fit: Any, truth: Truth, more: Callable[..., Any] | None) -> Arrays:
+    fit = _thinned(fit)
     parameters, found = _beside_truth(fit, truth), {}
     for name, values in parameters.items():
         rows = values.reshape(len(values), -1)
