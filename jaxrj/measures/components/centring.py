@@ -1,12 +1,40 @@
 """The inverse Gaussian law of variances that best explains the returns' marginal law."""
 
+import functools
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from jaxrj.jump import elementary
+
 _SHAPES = 0.05, 20.0  # the bounds on shape / mean, which is 3 over the excess kurtosis
+
+
+@functools.cache
+def _bessel_series() -> list[float]:
+    """z e^z K₁(z) / √(1 + πz / 2) as a polynomial in (1 - z) / (1 + z), highest power first, good to 2e-6."""
+
+    def scaled(t: NDArray[Any]) -> NDArray[Any]:
+        z = (1 - t) / (1 + t)
+        return z * special.k1e(z) / np.sqrt(1 + np.pi * z / 2)
+
+    return np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(scaled, 20))[
+        ::-1
+    ].tolist()
+
+
+def log_marginal(y: Any, mean: Any, shape: Any) -> Any:
+    """The log density of a return whose variance is inverse Gaussian, for NumPy or JAX arrays."""
+    xp, ratio, squares = elementary.namespace(y, mean, shape), shape / mean, y * y / shape
+    stretch = xp.sqrt(1 + squares)
+    z = ratio * stretch
+    t = (1 - z) / (1 + z)
+    series = functools.reduce(lambda total, term: total * t + term, _bessel_series())
+    height = series * xp.sqrt((1 + math.pi / 2 * z) / shape) / (math.pi * (1 + squares))
+    return elementary.log(height) - ratio * squares / (1 + stretch)
 
 
 def fit_centring(y: NDArray[Any]) -> tuple[float, float]:

@@ -1,0 +1,142 @@
+"""The filter's loop: observe until the weights are uneven, then resample and move the learnt parameters."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from numpy.typing import NDArray
+
+from jaxrj.jump.padded import widen
+from jaxrj.jump.stream import Stream
+from jaxrj.measures.filtering.arrivals import Arrivals, tables
+from jaxrj.measures.filtering.cloud import Cloud, Outcome, Setting, observe
+from jaxrj.measures.marginals.sums import Sums
+from jaxrj.measures.model import DensityRegression
+from jaxrj.priors.settings import replace
+
+SPILL = 1e-3  # slots are added once the smallest atom that a particle holds has this share, on average
+_CHUNK = 1024
+_UNEVEN = 0.5  # of the particles: fewer effective ones than this are resampled
+_JITTER = 0.05  # of the parameters' variance is drawn afresh at each resampling
+
+
+class Progress(NamedTuple):
+    """All that the filter carries from one observation to the next."""
+
+    cloud: Cloud
+    steps: Any
+    effective: Any
+
+
+def at(model: DensityRegression, free: Any) -> DensityRegression:
+    """The model with its learnt parameters fixed at unconstrained values, `(parameters, ...)`."""
+    ends = np.cumsum([0] + [len(part.priors()) for part in model.parts])
+    kernel, marginal, component = (part.at(free[ends[i] : ends[i + 1]]) for i, part in enumerate(model.parts))
+    return replace(model, kernel=kernel, marginal=marginal, component=component)
+
+
+def capacity(atoms: float) -> int:
+    """The first of 4, 6, 8, 12, 16, 24, … that holds them: similar models share a compiled program."""
+    power = 1 << (max(int(np.ceil(atoms)), 4) - 1).bit_length()
+    return power * 3 // 4 if 4 < atoms <= power * 3 // 4 else power
+
+
+def _resample(stream: Stream, model: DensityRegression, cloud: Cloud, effective: Array) -> Cloud:
+    """Parameters are shrunk towards their mean and jittered, which keeps their mean and covariance (Liu and
+    West 2001). When few particles survive, they are spread out again, as their covariance says little."""
+    from blackjax.smc import resampling
+
+    weights, (learnt, count) = jnp.exp(cloud.log_weight), cloud.free.shape
+    ancestors = resampling.systematic(stream.key(), weights, count)
+    new = jax.tree.map(lambda array: jnp.take(array, ancestors, axis=-1, mode="clip"), cloud)
+    new = new._replace(log_weight=jnp.full(count, -np.log(count)))
+    if not learnt:
+        return new
+    mean = (cloud.free @ weights)[:, None]
+    centred, before = cloud.free - mean, cloud.free - cloud.free.mean(axis=1, keepdims=True)
+    spread = _JITTER * (centred * weights) @ centred.T + before @ before.T / count / (
+        1 + (effective / 4) ** 2
+    )
+    noise = jnp.linalg.cholesky(spread + 1e-12 * jnp.eye(learnt)) @ stream.normal((learnt, count))
+    free = mean + np.sqrt(1 - _JITTER) * (new.free - mean) + noise
+    if "variance" in model.component.learnt():
+        shared = at(model, free).component.variance ** -0.5
+        new = new._replace(atoms=(*new.atoms[:-1], jnp.broadcast_to(shared, new.shares.shape)))
+    return new._replace(free=free)
+
+
+def _is_cramped(cloud: Cloud) -> Any:
+    return cloud.spilled.mean() > 2 * SPILL
+
+
+@jax.jit
+def run_chunk(
+    model: DensityRegression, sums: Sums | None, seed: Array, progress: Progress, rows: Array, count: Array
+) -> tuple[Progress, Array]:
+    """Through the first `count` rows, or until more slots are needed. It also returns, for each row, its
+    `Outcome` and then the means of the learnt parameters before it."""
+    first, streams, particles = progress.steps, Stream(seed), len(progress.cloud.dust)
+
+    def is_unfinished(state: tuple[Progress, Array]) -> Array:
+        return (state[0].steps < first + count) & ((state[0].steps == first) | ~_is_cramped(state[0].cloud))
+
+    def is_uneven(progress: Progress) -> Array:
+        return progress.effective < _UNEVEN * particles
+
+    def stretch(state: tuple[Progress, Array]) -> tuple[Progress, Array]:
+        (cloud, begun, effective), refresh = state[0], is_uneven(state[0])
+        resample = functools.partial(_resample, streams.at(2 * begun), model, effective=effective)
+        cloud = lax.cond(refresh, resample, lambda cloud: cloud, cloud)
+        fixed = at(model, cloud.free)
+        setting = Setting(fixed.kernel.rates(1)[0], Arrivals.of(fixed.marginal, sums), fixed.component)
+        priors = [prior for part in model.parts for prior in part.priors()]
+        values = jnp.array([prior.constrain(row) for prior, row in zip(priors, cloud.free, strict=True)])
+
+        def step(state: tuple[Progress, Array]) -> tuple[Progress, Array]:
+            (cloud, steps, _), record = state
+            means = values.reshape(-1, particles) @ jnp.exp(cloud.log_weight)
+            stream, row = streams.at(2 * steps + 1), rows[steps - first]
+            cloud, outcome = observe(stream, cloud, setting, sums, row, refresh & (steps == begun))
+            record = lax.dynamic_update_index_in_dim(
+                record, jnp.append(jnp.stack(outcome), means), steps - first, 0
+            )
+            return Progress(cloud, steps + 1, outcome.effective), record
+
+        start = Progress(cloud, begun, jnp.asarray(particles, float)), state[1]
+        return lax.while_loop(lambda state: is_unfinished(state) & ~is_uneven(state[0]), step, start)
+
+    record = jnp.zeros((len(rows), len(Outcome._fields) + len(progress.cloud.free)))
+    return lax.while_loop(is_unfinished, stretch, (progress, record))
+
+
+def _with_room(cloud: Cloud) -> Cloud:
+    if not _is_cramped(cloud):
+        return cloud
+
+    def grown(arrays: Any, fill: float) -> Any:
+        return jax.tree.map(lambda a: widen(a, capacity(len(cloud.shares) + 1), fill, axis=0), arrays)
+
+    shares, statistics = grown((cloud.shares, cloud.statistics), 0.0)
+    return cloud._replace(
+        shares=shares, statistics=statistics, atoms=grown(cloud.atoms, 1.0), spilled=0 * cloud.spilled
+    )
+
+
+def advance(
+    model: DensityRegression, seed: int, progress: Progress, rows: NDArray[Any]
+) -> tuple[Progress, NDArray[Any]]:
+    """`run_chunk` through all the rows. The answer doesn't depend on how a series is cut into calls."""
+    sums, records, done = tables(model.marginal), [], 0
+    key = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
+    with jax.enable_x64(True):
+        while done < len(rows):
+            chunk, before = rows[done : done + _CHUNK], int(progress.steps)
+            progress = progress._replace(cloud=_with_room(progress.cloud))
+            result = run_chunk(model, sums, key, progress, widen(chunk, _CHUNK, 0.0, axis=0), len(chunk))
+            progress, record = jax.tree.map(np.asarray, result)
+            records.append(record[: progress.steps - before])
+            done += len(records[-1])
+    return progress, np.concatenate(records)
