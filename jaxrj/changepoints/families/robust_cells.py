@@ -79,8 +79,9 @@ def _wanted(pilot: Pilot, noise: Noise, drift: float, rough: float) -> tuple[lis
     visited = running_median(pilot.y, 5)
     for roughness in (1, *(_ROUGHNESS if rough else ())):
         spacing = _SPACING * wide.spread * roughness
-        places = np.unique(np.round(visited / spacing))
-        needed += [(roughness, place * spacing, spacing / 2) for place in places.tolist()]
+        heights = (np.unique(np.round(visited / spacing)) * spacing).tolist()
+        needed += [(roughness, height, 1.5 * spacing) for height in heights]
+        refining += [(1, (roughness, height, spacing / 2)) for height in heights]
     return needed, [cell for _, cell in sorted(refining, key=lambda pair: pair[0])]
 
 

@@ -32,6 +32,13 @@ def _noise_variance(differences: NDArray[Any], least: float) -> float:
     return max(float(np.mean(usual**2)) / 2, least**2)
 
 
+def _most_correlation(y: NDArray[Any]) -> float:
+    """An upper bound from how often the series turns: noisy, but barely touched by frequent changes."""
+    signs = np.sign(np.diff(y))
+    estimate = 1 + 2 * math.sin(math.pi / 2 * float(signs[1:] @ signs[:-1]) / len(y))
+    return min(max(estimate, 0.0) + 4 / math.sqrt(len(y)), 0.9)
+
+
 def _merge(values: NDArray[Any], weights: NDArray[Any], bar: float) -> NDArray[Any]:
     """The edges left when neighbours are joined, the most alike first, until each edge explains `bar` of the
     weighted sum of squares."""
@@ -77,11 +84,12 @@ class Pilot(NamedTuple):
     @classmethod
     def of(cls, values: NDArray[Any]) -> "Pilot":
         origin = float(np.quantile(values, 0.5, method="lower"))
-        step = resolution(values) or abs(origin) or 1.0
+        usual = values.clip(*np.quantile(values, [0.05, 0.95], method="nearest"))  # a vast spike blurs ties
+        step = resolution(usual) or resolution(values) or abs(origin) or 1.0
         y, least = np.clip((values - origin) / step, -1e100, 1e100), 0.4
         roughness = _roughness(y, least)
         near, far = (_noise_variance((y[lag:] - y[:-lag]) / roughness[lag:], least) for lag in (1, 2))
-        correlation = min(max(far / near - 1, 0.0), 0.9)
+        correlation = min(max(far / near - 1, 0.0), _most_correlation(y)) * len(y) / (len(y) + 20)
         y, sd = y / math.sqrt(near), roughness / math.sqrt(1 - correlation)
         smooth = running_median(y, _WINDOW)
         cleaned = np.where(np.abs(y - smooth) > 3 * sd, smooth, y).clip(-1e11, 1e11)
