@@ -33,16 +33,23 @@ class Change:
     size: Any
     size_low: Any
     size_high: Any
+    slope_before: Any = None  # per unit of x, where the family has slopes
+    slope_after: Any = None
 
 
 class Changes(list[Change]):
     """A list of changes, in order."""
 
+    @property
+    def have_slopes(self) -> bool:
+        return bool(self) and self[0].slope_before is not None
+
     def to_pandas(self) -> "pandas.DataFrame":
         """One row a change."""
         import pandas
 
-        return pandas.DataFrame(map(vars, self), columns=[field.name for field in dataclasses.fields(Change)])
+        names = [field.name for field in dataclasses.fields(Change)]
+        return pandas.DataFrame(map(vars, self), columns=names if self.have_slopes else names[:-2])
 
     def _repr_html_(self) -> str:
         return self.to_pandas().to_html(index=False)
@@ -135,6 +142,8 @@ def find(events: Events, probability: NDArray[Any], x: NDArray[Any], columns: bo
             size.mean(axis=0),
             *np.quantile(size, [0.05, 0.95], 0),
         ]
+        if (slope := events.curves.slope) is not None:
+            levels += [slope[first - 1].mean(axis=0), slope[last].mean(axis=0)]
         index = low + int(probability[low : high + 1].argmax())
         at, x_low, x_high = (x[i] if x.dtype.kind in "mM" else x[i].item() for i in (index, low, high))
         chance = len(first) / events.curves.draws

@@ -75,10 +75,11 @@ class ChangepointFit(Fit):
         """A table of `changes`, or of the `most` largest."""
         if not changes:
             return ["No change is more probable than not."]
-        sizes = np.array([np.abs(change.size).max() for change in changes])
-        shown = [changes[i] for i in np.sort(np.argsort(-sizes, kind="stable")[:most])]
-        x = self.observed["x"]
-        place, level = text.coordinate_format(x), text.level_format(float(np.median(sizes)))
+        sizes = np.abs([np.atleast_1d(change.size) for change in changes])
+        typical = np.median(sizes, axis=0)
+        ranks = np.argsort(-(sizes / np.where(typical > 0, typical, 1.0)).max(axis=1), kind="stable")
+        shown, x = [changes[i] for i in np.sort(ranks[:most])], self.observed["x"]
+        place, level, slope = text.coordinate_format(x), text.level_format(typical), text.level_format(0.0)
         rows = [
             [
                 str(change.index),
@@ -89,11 +90,13 @@ class ChangepointFit(Fit):
                 else f"{place(change.x_low)} to {place(change.x_high)}",
                 level(change.before),
                 level(change.after),
+                *(map(slope, (change.slope_before, change.slope_after)) if changes.have_slopes else ()),
             ]
             for change in shown
         ]
         skip = int(x.dtype.kind in "iu" and np.array_equal(x, np.arange(len(x))))
         header = ["index", "at", "probability", "within", "before", "after"]
+        header += ["slope before", "slope after"] * changes.have_slopes
         lines = text.table(header[skip:], [row[skip:] for row in rows])
         more = [f"These are the {len(shown)} largest of the {len(changes)} in fit.changes."]
         return lines + more * (len(shown) < len(changes))

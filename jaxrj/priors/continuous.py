@@ -27,7 +27,7 @@ def _log_sigmoid(u: Any) -> Any:
 
 
 def _sigmoid(u: Any) -> Any:
-    return namespace(u).exp(_log_sigmoid(u))
+    return jax.nn.sigmoid(u) if isinstance(u, jax.Array) else special.expit(u)
 
 
 def _logit(p: Any) -> Any:
@@ -171,7 +171,7 @@ class _Flat(Prior):
         return self.quantile(_sigmoid(free))
 
     def free_logdensity(self, free: Any) -> Any:
-        return _log_sigmoid(free) + _log_sigmoid(-free)
+        return 2 * _log_sigmoid(free) - free
 
     def draw_free(self, key: Array, shape: tuple[int, ...] = ()) -> Array:
         return jax.random.logistic(key, shape)

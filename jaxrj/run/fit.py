@@ -84,7 +84,7 @@ class Fit(abc.ABC):
     def describe_parameters(self) -> list[str]:
         lines = []
         for name, values in self.scalars.items():
-            if name != "k" and values.ndim == 2:
+            if name not in ("k", "count_p", "count_mean") and values.ndim == 2:  # P(k) speaks for those
                 low, median, high = np.quantile(values, [0.05, 0.5, 0.95])
                 lines.append(f"{name}: {median:.4g} (90% in {low:.4g} to {high:.4g})")
         return lines

@@ -17,15 +17,15 @@ def coordinate_format(x: NDArray[Any]) -> Callable[[Any], str]:
     return str if x.dtype.kind in "ium" else "{:.12g}".format
 
 
-def level_format(scale: float) -> Callable[[Any], str]:
-    """Prints levels, or a row of them, to a hundredth of `scale`, however large they are."""
+def level_format(scales: Any) -> Callable[[Any], str]:
+    """Prints a level to a hundredth of its scale, however large it is; or a row of them, each to its own."""
 
-    def one(value: float) -> str:
+    def one(value: float, scale: float) -> str:
         digits = 3 + math.floor(math.log10(abs(value) / scale)) if value and scale else 4
         whole = len(f"{abs(value):.0f}") if abs(value) < 1e12 else 0
         return f"{value:.{max(min(digits, 15), whole, 3)}g}"
 
-    return lambda levels: " ".join(map(one, np.atleast_1d(levels)))
+    return lambda levels: ", ".join(one(*pair) for pair in np.broadcast(levels, scales))
 
 
 def table(header: list[str], rows: list[list[str]]) -> list[str]:
