@@ -43,7 +43,7 @@ class Jump(Move):
             logdensity, fits = logdensity_fn(candidate), lists.fits(candidate)
             # A candidate that has lost an item can't be scored. Unless it is ruled out, that is an overflow.
             log_ratio = jnp.where(fits, log_ratio + logdensity - state.logdensity, jnp.inf)
-            possible = lists.is_valid(candidate) & (logdensity != -jnp.inf)
+            possible = lists.is_valid(candidate) & (logdensity > -jnp.inf)
             return Proposal(
                 _like(state, RJState(candidate, logdensity)), jnp.where(possible, log_ratio, -jnp.inf), fits
             )
