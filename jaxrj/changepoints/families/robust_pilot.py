@@ -149,7 +149,7 @@ class Pilot(NamedTuple):
         changes say what counts as one. It is 0 unless there are both: wandering, and clear changes.
         """
         lengths = np.diff(self.edges)
-        jumps = np.sort(np.abs(np.diff(self.centres))[np.minimum(lengths[1:], lengths[:-1]) >= LONG])
+        jumps = np.sort(np.abs(np.diff(self.centres[(lengths >= LONG) & (self.roughness < 2)])))
         if not len(jumps):
             return 0.0
         squares = np.cumsum(jumps**2)
