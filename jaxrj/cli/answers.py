@@ -11,28 +11,36 @@ from jaxrj.run import inputs, text
 
 _MOST_ROWS = 30
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+_SPREAD = (0.05, 0.5, 0.95)
 _LEVELS = (0.95, 0.99)
 
 
 def _fields(fit: Any) -> dict[str, Any]:
     """What every kind has."""
+    fields = {"kind": fit.kind}
+    if fit.kind != "custom":  # whose y may be any pytree
+        fields |= {"n": len(fit.observed["y"]), "missing": gap_count(fit.observed["y"])}
     if fit.kind == "filter":
-        return {"kind": fit.kind, "n": len(fit.log_predictive), "log_evidence": fit.log_evidence}
-    y = fit.observed.get("y") if fit.kind != "custom" else None
-    return {
-        "kind": fit.kind,
-        **({} if y is None else {"n": len(y), "missing": gap_count(y)}),
-        "converged": fit.converged,
-        "k_probability": fit.k_probability,
-        "parameters": {
-            name: dict(
-                zip(("low", "median", "high"), np.quantile(draws, [0.05, 0.5, 0.95], (0, 1)), strict=True)
-            )
-            for name, draws in fit.scalars.items()
-            if name != "k"
-        },
-        "diagnostics": vars(fit.diagnostics),
-    }
+        spreads = fit.parameter_quantiles(_SPREAD)
+        fields |= {"log_evidence": fit.log_evidence}
+    else:
+        spreads = {name: np.quantile(a, _SPREAD, (0, 1)) for name, a in fit.scalars.items() if name != "k"}
+        fields |= {"converged": fit.converged, "k_probability": fit.k_probability}
+        fields |= {"diagnostics": vars(fit.diagnostics)}
+    named = {name: dict(zip(("low", "median", "high"), q, strict=True)) for name, q in spreads.items()}
+    return fields | {"parameters": named}
+
+
+def _on_measures(fit: Any, answer: list[str], fields: dict[str, Any]) -> Report:
+    """A smoother's or a filter's report: the answer first, then the model and how far to trust it."""
+    if fit.kind == "filter":
+        about = [fit.summary()]
+    else:
+        kernel, marginal, component = (type(part).__name__ for part in fit.model.parts)
+        model = f"{kernel} kernel, {marginal} marginal, {component} components."
+        about = [model, *fit.describe_parameters(), fit.verdict()]
+    labels = {name: fit.notes[name] for name in ("x_label", "y_label") if name in fit.notes}
+    return Report(fit, answer + about, _fields(fit) | fields, lambda: fit.plot(**labels))
 
 
 def plain_report(fit: Any) -> Report:
@@ -90,7 +98,7 @@ def places(x: np.ndarray, at: Sequence[str] | None) -> np.ndarray:
 def density_report(fit: Any, at: Sequence[str] | None = None) -> Report:
     x = places(fit.observed["x"], at)
     mean, sd = fit.mean(x), fit.sd(x)
-    quantiles = np.transpose([fit.quantile(q, x) for q in _QUANTILES])
+    quantiles = fit.quantile(np.array(_QUANTILES)[:, None], x).T
     columns, label = x.reshape(len(x), -1), fit.notes.get("x_label") or "x"
     names = label if isinstance(label, list) else [label] * columns.shape[1]
     place = text.coordinate_format(x) if x.dtype.kind in "mM" else "{:.7g}".format
@@ -109,8 +117,7 @@ def density_report(fit: Any, at: Sequence[str] | None = None) -> Report:
         }
         for i in range(len(x))
     ]
-    lines = [fit.summary(), "The distribution of a new observation:", *table]
-    return Report(fit, lines, _fields(fit) | {"predictions": predictions}, fit.plot)
+    return _on_measures(fit, ["The distribution of a new observation:", *table], {"predictions": predictions})
 
 
 def volatility_report(fit: Any, levels: Sequence[float] | None = None) -> Report:
@@ -129,8 +136,7 @@ def volatility_report(fit: Any, levels: Sequence[float] | None = None) -> Report
         rows["volatility, annualised"] = size(fields["annual_volatility"])
     rows |= {f"value at risk, {100 * level:g}%": size(loss) for level, loss in at_risk.items()}
     lines = [
-        fit.summary(),
         f"For the next return, at {text.coordinate_format(x)(ahead[0])}:",
         *(f"  {name:<24}{value:>9}" for name, value in rows.items()),
     ]
-    return Report(fit, lines, _fields(fit) | fields | {"value_at_risk": at_risk}, fit.plot)
+    return _on_measures(fit, lines, fields | {"value_at_risk": at_risk})

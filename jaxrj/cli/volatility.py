@@ -20,6 +20,9 @@ def volatility(
     returns: Annotated[bool, option("--returns", None, "The column holds returns, not prices.")] = False,
     time: options.Time = None,
     levels: options.Levels = None,
+    filtering: Annotated[
+        bool, option("--filter", None, "Use the particle filter, in one pass, rather than the smoother.")
+    ] = False,
     missing: options.Missing = None,
     decimal: options.Decimal = None,
     day_first: options.DayFirst = None,
@@ -43,6 +46,8 @@ def volatility(
     from jaxrj.cli import reading, reports
 
     outputs = Outputs(file, plot, save)
+    if filtering and (chains or draws):
+        raise ValueError("--filter runs no chains. Leave out --chains and --draws.")
     series = reading.read_series(
         file, column, time, decimal=decimal, day_first=day_first, encoding=encoding, missing=missing
     )
@@ -58,8 +63,11 @@ def volatility(
     model = jaxrj.DensityRegression(
         jaxrj.kernels.OrnsteinUhlenbeck(), jaxrj.marginals.Dirichlet(), jaxrj.components.Volatility()
     )
-    fit = jaxrj.sample(model, y, x, seed=seed, chains=chains, draws=draws)
-    fit.notes |= notes
+    if filtering:
+        fit = jaxrj.particle_filter(model, y, x, seed=seed)
+    else:
+        fit = jaxrj.sample(model, y, x, seed=seed, chains=chains, draws=draws)
+    fit.notes.update(notes)
     return volatility_report(fit, levels).deliver(outputs, as_json)
 
 
