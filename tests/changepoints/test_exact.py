@@ -91,7 +91,7 @@ def test_a_change_in_a_gap_is_reported_at_the_next_observed_point():
         ([3, 4, 3.5, 5], 70, 1.0, 0, 40),  # more than one band of rows
         ([3, 3000, 3], 30, 1.0, 0, 1),  # the best allowed segmentation is far under the best forbidden one
         ([3, 3], 50, 1.0, 90, 99),  # far more changes are forced than the data ask for
-        ([3, 3], 60, 30.0, 0, 119),  # so little noise that nearly every point is a segment
+        ([3, 3], 140, 30.0, 0, 279),  # so little noise that nearly every point is a segment
     ],
 )
 def test_scaling_loses_nothing(levels, length, noise, low, k_max):
@@ -171,7 +171,10 @@ def test_refusals(monkeypatch):
         jaxrj.exact(FIXED, WORKED)
     with pytest.raises(ValueError, match="draws"):
         jaxrj.exact(jaxrj.Changepoints(FIXED), WORKED, draws=0)
-    monkeypatch.setattr(families.Exponential, "independent", False, raising=False)
+    monkeypatch.setattr("jaxrj.changepoints.exact.solver._MOST_PRODUCTS", 100)
+    with pytest.raises(ValueError, match=r"reaches 8 changes.*k_max"):
+        jaxrj.exact(jaxrj.Changepoints(FIXED), WORKED)
+    monkeypatch.setattr(families.Exponential, "independent", False)
     with pytest.raises(ValueError, match="independent"):
         jaxrj.exact(jaxrj.Changepoints(FIXED), WORKED)
 

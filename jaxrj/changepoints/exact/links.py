@@ -35,13 +35,15 @@ class Links:
     def __init__(self, scores: NDArray[Any], before: NDArray[Any]) -> None:
         self.before, self.after = before, np.zeros(len(scores))
         self._bands: list[tuple[slice, slice, NDArray[Any]]] = []
+        reached = int(np.isfinite(before).argmax())
         for low in range(0, len(scores), _ROWS):
             ends = slice(low, min(low + _ROWS, len(scores)))
-            terms = scores[ends, : ends.stop] + before[: ends.stop]
+            first = min(reached, ends.stop - 1)
+            terms = scores[ends, first : ends.stop] + before[first : ends.stop]
             self.after[ends] = np.nan_to_num(terms.max(axis=1), neginf=0.0)
             terms -= self.after[ends, None]
-            first = int((terms.max(axis=0) > -FLUSH).argmax())
-            self._bands.append((ends, slice(first, ends.stop), flushed_exp(terms[:, first:])))
+            zeros = int((terms.max(axis=0) > -FLUSH).argmax())
+            self._bands.append((ends, slice(first + zeros, ends.stop), flushed_exp(terms[:, zeros:])))
 
     def forward(self, at_starts: NDArray[Any]) -> NDArray[Any]:
         return np.concatenate([band @ at_starts[starts] for _, starts, band in self._bands])

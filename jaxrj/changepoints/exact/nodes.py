@@ -35,8 +35,9 @@ class Nodes:
             blocks = zip(*(np.resize(a.astype(np.int32), shape) for a in (start, end)), strict=True)
             self._on_device, self._segments = jax.device_put((self._target, list(blocks)))
         self._tilt = tilt_at(self._log_weight, 4)
-        self._horizon = problem.fewest
+        self.horizon = problem.fewest  # the largest k that has mattered anywhere
         self.highest = -np.inf
+        self._last: tuple[bytes, Recursion] | None = None
 
     @property
     def _compiled(self) -> bool:
@@ -57,24 +58,28 @@ class Nodes:
     def solve(self, free: NDArray[Any], survey: bool = False) -> Recursion | None:
         """None where there is no mass worth counting. A survey bounds every k that it leaves out."""
         scores, log_weight = self._weights(free)
-        tilt, horizon = self._tilt, self._horizon
+        tilt, horizon = self._tilt, self.horizon
         if survey:
             bounds = upper_bounds(scores, log_weight, min(tilt, tilt_at(self._log_weight, 0)))
             open_ = np.flatnonzero(bounds > self.highest - NEGLIGIBLE)
             if not len(open_):
                 return None
             tilt, horizon = tilt_at(self._log_weight, int(bounds.argmax())), int(open_[-1])
+        if self._last and self._last[0] == free.tobytes() and len(self._last[1].log_mass) > horizon:
+            return self._last[1]
+        self._last = None  # its matrices are large
         found = Recursion(scores, log_weight, tilt, horizon, self.highest)
         if not np.isfinite(found.log_total):
             return None
+        self._last = free.tobytes(), found
         if found.log_total > self.highest:
             if found.log_total > self.highest + NEGLIGIBLE:
-                self._horizon = 0
+                self.horizon = 0
             self.highest, self._tilt = (
                 found.log_total,
                 tilt_at(self._log_weight, int(found.log_mass.argmax())),
             )
-        self._horizon = np.flatnonzero(found.log_mass > self.highest - NEGLIGIBLE).max(initial=self._horizon)
+        self.horizon = np.flatnonzero(found.log_mass > self.highest - NEGLIGIBLE).max(initial=self.horizon)
         return found
 
 

@@ -22,6 +22,8 @@ LONGEST = (5000, 5000, 5000, 2000, 300)  # observed points, by the number of lea
 _DRAWS = 4000
 _WORK = 4e10  # nodes × points², past which the quadrature gives up
 _MOST_NODES = 200_000
+_NODES_AN_AXIS = 14  # for a normal posterior
+_MOST_PRODUCTS = 2e12  # changes × points² × nodes
 _BLOCK = 8192  # segments evaluated at a time
 
 
@@ -73,6 +75,11 @@ def _check_size(n: int, learnt: list[str]) -> None:
 def _solve(problem: ChangepointProblem, rng: np.random.Generator, draws: int) -> ChangepointFit:
     nodes, n = Nodes(problem), problem.n
     modes, spread = _find_modes(problem, nodes)
+    if nodes.horizon * n**2 * _NODES_AN_AXIS ** len(spread) > _MOST_PRODUCTS:
+        raise ValueError(
+            f"The posterior reaches {nodes.horizon:,} changes, which is too many for exact at {n:,} points. "
+            "Give the model a k_max, fix its parameters, or use jaxrj.sample."
+        )
     mixture = Mixture(nodes, rng, n, len(spread), draws)
     lattice = Lattice(
         mixture.add, modes[0], 0.9 * np.minimum(spread, 1.0), min(_MOST_NODES, int(_WORK / n**2))
@@ -114,7 +121,7 @@ def _find_modes(problem: ChangepointProblem, nodes: Nodes) -> tuple[list[NDArray
             free = mode
         return best
 
-    climbs = [climb(problem.first_position(), survey=False)]
+    climbs = [climb(problem.family.first_position(problem.series), survey=False)]
     first = climbs[0][1]
     nodes.solve(first, survey=True)
     for k in {problem.fewest, problem.most} if len(first) else ():
