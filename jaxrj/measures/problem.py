@@ -25,6 +25,8 @@ _MOST_ATOMS = 2**20
 _KEPT_ATOMS = 2**18  # over all the draws that a fit predicts from
 _QUANTILES = np.array([0.3, 0.5, 0.7, 0.8, 0.9, 0.97])
 _STRETCH_ACCEPTANCE = 0.3
+_STRIDE_ACCEPTANCE = 0.4
+_STRETCHES = 2
 
 
 @jax.jit
@@ -90,21 +92,25 @@ class DensityProblem:
         counts = np.array([len(own) for own in atoms], np.int32)
         process = self.target.process(self.guess)
         expected = max(float(process.expected(process.cutoff)), counts.max())
-        capacity = bucket(int(2 * expected + 32), 128)
+        capacity = bucket(int(expected + 8 * math.sqrt(expected) + 8), 64)
         padded = np.stack([np.resize(own, (capacity, own.shape[1])) for own in atoms])
         states = State(padded, counts, free, counts, counts, np.zeros(superchains))
         moved, rest = self.target.sizes[1], len(self.guess) - self.target.sizes[1]
         shape = Shape.of(self.guess[moved:], np.eye(rest))
-        tuning = self._tuning(shape, np.eye(moved) / math.sqrt(expected), counts, counts, counts)
+        stretches = np.int32(_STRETCHES * bool(self.target.sizes[0]))
+        root, sizes = np.eye(moved) / math.sqrt(expected), self._sizes(counts, counts, counts)
+        tuning = Tuning(shape, root, stretches=stretches, strides=np.array([4.0, 1.5, 1.0]), **sizes)
         target = self.target
         if not rest:
             target = target._replace(background=np.asarray(_background(target)))
         return Ensemble(Smoother(in_turn=jax.default_backend() == "cpu"), target, tuning, states)
 
-    def _tuning(self, shape: Shape, root: NDArray[Any], needed: Any, counts: Any, occupied: Any) -> Tuning:
-        fineness = 0.5 * math.log(max(len(self.y) / np.mean(occupied), 4.0))
-        needed = np.maximum(np.quantile(needed, _QUANTILES), 1).astype(np.int32)
-        return Tuning(shape, root, needed, np.float64(np.mean(counts) / 2 + 2), np.float64(fineness))
+    def _sizes(self, needed: Any, counts: Any, occupied: Any) -> dict[str, Any]:
+        return {
+            "needed": np.maximum(np.quantile(needed, _QUANTILES), 1).astype(np.int32),
+            "visits": np.float64(np.mean(counts) / 2 + 2),
+            "fineness": np.float64(0.5 * math.log(max(len(self.y) / np.mean(occupied), 4.0))),
+        }
 
     def adapt(self, ensemble: Ensemble, record: Record) -> Ensemble:
         recent = {name: a[:, a.shape[1] // 2 :] for name, a in record.snapshots().items()}
@@ -117,9 +123,12 @@ class DensityProblem:
             size *= np.clip((accepted + 1) / (proposed + 1) / _STRETCH_ACCEPTANCE, 0.3, 2.0)
             root = Shape.of(np.zeros(moved), root @ root.T).refit(free[:, :moved]).root
             root = root * min(size / np.abs(np.linalg.det(root)) ** (1 / moved), 3.0)
-        shape = tuning.component.refit(free[:, moved:])
-        tuning = self._tuning(
-            shape, root, recent["needed"], ensemble.states.count, record.scalars["k"][:, -1]
+        rates = np.array([(a + 1) / (b + 2) for a, b in (record.moves[name] for name in ("jump", "place"))])
+        tuning = tuning._replace(
+            component=tuning.component.refit(free[:, moved:]),
+            process=root,
+            strides=np.minimum(tuning.strides * np.append((rates / _STRIDE_ACCEPTANCE) ** 1.5, 1.0), 30.0),
+            **self._sizes(recent["needed"], ensemble.states.count, record.scalars["k"][:, -1]),
         )
         return dataclasses.replace(ensemble, tuning=tuning)
 

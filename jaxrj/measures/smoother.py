@@ -5,10 +5,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from jaxrj.jump import padded
 from jaxrj.jump.accept import Proposal, tempered, transition
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.allocations import update_components
@@ -19,19 +17,18 @@ from jaxrj.measures.visits import visit_atoms
 from jaxrj.run.protocol import Observation, StepInfo
 
 _START, _SLIDE, _STRETCH, _GIBBS = range(4)
-_NAMES = {_SLIDE: "slide", _STRETCH: "stretch"}
 
 
 def _sweep(
     key: Array, state: State, target: Target, tuning: Tuning, inverse_temperature: Array
 ) -> tuple[State, StepInfo]:
     stream, capacity = Stream.from_key(key), len(state.atoms)
-    phases = np.array([_START, _SLIDE, *[_STRETCH] * (2 if target.sizes[0] else 0), _GIBBS], np.int32)
+    phases = (tuning.stretches + 3).astype(jnp.int32)
     streams = stream.fork()
 
     def phase(turn: Array, carry: Any) -> Any:
         (state, sums, background), tally, overflow = carry
-        stream, kind = streams.at(turn), padded.take(jnp.asarray(phases), turn)
+        stream, kind = streams.at(turn), jnp.where(turn == phases - 1, _GIBBS, jnp.minimum(turn, _STRETCH))
         mixture = Mixture.of(target, state.free, background)
         candidate, moved = lax.switch(
             kind - (kind >= _STRETCH),
@@ -67,12 +64,12 @@ def _sweep(
         jnp.zeros(4, jnp.int32),
         False,
     )
-    (state, sums, background), tally, overflow = lax.fori_loop(0, len(phases), phase, start)
+    (state, sums, background), tally, overflow = lax.fori_loop(jnp.int32(0), phases, phase, start)
     mixture = Mixture.of(target, state.free, background)
     state, info = visit_atoms(stream, mixture, tuning, state, sums, inverse_temperature)
-    moves = {
-        name: (tally[kind], jnp.int32(sum(phases == kind))) for kind, name in _NAMES.items() if kind in phases
-    }
+    moves = {"slide": (tally[_SLIDE], jnp.int32(1))}
+    if target.sizes[0]:
+        moves["stretch"] = tally[_STRETCH], phases - 3
     return state, info.plus(StepInfo(moves, overflow))
 
 

@@ -35,7 +35,9 @@ class Tuning(NamedTuple):
     component: Shape
     process: Any  # a root of the covariance of steps in the kernel's and the marginal's parameters
     needed: Any  # quantiles of State.needed
+    stretches: Any  # in a sweep
     visits: Any
+    strides: Any  # the longest random steps of an atom: its jump, its place, its component
     fineness: Any  # the log ratio of the longest to the shortest of an atom's random steps
 
 

@@ -95,14 +95,14 @@ def _propose(
 
     def shifted() -> tuple[Array, Array, Array]:
         """A new jump; or a new place, mostly with the jump that keeps the weight at a point nearby."""
-        step = jnp.where(kind == _PLACE, 1.5 * size * noise(for_site, place.shape) / rates, 0.0)
+        step = jnp.where(kind == _PLACE, tuning.strides[1] * size * noise(for_site, place.shape) / rates, 0.0)
         offset = noise(for_site, place.shape) / rates
         pivot = process.nearest(
             place + step / 2 + (2 * jnp.abs(offset) if process.kernel.one_sided else offset)
         )
         kept = process.log_kernel(pivot, place) - process.log_kernel(pivot, place + step)
         kept = jnp.where(jnp.isfinite(kept) & (for_site.uniform() < 0.7), kept, 0.0)
-        new = log_jump + jnp.where(kind == _JUMP, 4 * size * noise(for_site), kept)
+        new = log_jump + jnp.where(kind == _JUMP, tuning.strides[0] * size * noise(for_site), kept)
         return place + step, new, jump_odds(mixture, new, log_jump)
 
     def staying() -> tuple[Array, Array, Array]:
@@ -115,7 +115,7 @@ def _propose(
         return new, jnp.where(kind == _DEATH, 0.0, forward) - jnp.where(kind == _BIRTH, 0.0, backward)
 
     def nudged() -> tuple[Array, Array]:
-        new = component.nudge(own, size * noise(for_own, own.shape))
+        new = component.nudge(own, tuning.strides[2] * size * noise(for_own, own.shape))
         return new, component.log_base(new) - component.log_base(own)
 
     draws = (kind == _BIRTH) | ((kind == _DEATH) & component.diffuse)

@@ -1,4 +1,4 @@
-"""Normal atoms with a conjugate prior: a level each, or a line each."""
+"""Normal atoms with a conjugate prior."""
 
 import math
 from typing import Any, Self
@@ -15,7 +15,7 @@ from jaxrj.jump.stream import Stream
 from jaxrj.measures.components.base import LOG_TWO_PI, Component, Vector
 from jaxrj.measures.components.variances import draw_log_variance
 from jaxrj.priors.continuous import parameter
-from jaxrj.priors.settings import choice, number, replace, settings, static
+from jaxrj.priors.settings import choice, replace, settings, static
 
 
 @settings
@@ -76,7 +76,7 @@ class Normal(Component):
 
     def guess(self, y: NDArray[Any]) -> dict[str, Any]:
         noise = float(y.var()) / 10
-        return {"precision": 0.1, "slope_precision": 0.1, "shape": 2.0, "scale": noise, "variance": noise}
+        return {"precision": 0.1, "shape": 2.0, "scale": noise, "variance": noise}
 
     def broad_atom(self, y: NDArray[Any], dimensions: int) -> NDArray[Any]:
         variance = self.variance if self.shared_variance else float(y.var()) or self.scale
@@ -150,9 +150,10 @@ class Normal(Component):
     def log_base(self, atom: Vector) -> Array:
         precisions = self.precisions()
         squares = sum(p * (atom[i] - (0 if i else self.mean)) ** 2 for i, p in enumerate(precisions))
-        return -(self.shape + len(precisions) / 2) * atom[-1] - (self.scale + squares / 2) * jnp.exp(
-            -atom[-1]
-        )
+        spread = jnp.log(math.prod(precisions)) - len(precisions) * atom[-1] - squares * jnp.exp(-atom[-1])
+        if self.shared_variance:
+            return spread / 2
+        return spread / 2 + self.shape * (jnp.log(self.scale) - atom[-1]) - self.scale * jnp.exp(-atom[-1])
 
     def nudge(self, atom: Array, noise: Array) -> Array:
         step = noise[-1] * (0.0 if self.shared_variance else math.sqrt(2))
@@ -186,42 +187,6 @@ class Normal(Component):
         with np.errstate(divide="ignore"):
             own = self.variance if self.shared_variance else self.scale / np.maximum(self.shape - 1, 0.0)
         return self.mean, own * self._inflation(x)
-
-
-@settings
-class Linear(Normal):
-    """Each atom a regression: y ~ N(μ + β · (x - centre) / spread, s²).
-
-    μ and s² are as in `Normal`, and each slope is N(0, s² / slope_precision). `centre` and `spread` are
-    numbers, one for each covariate, and default to the covariates' means and standard deviations.
-    """
-
-    slope_precision: Any = None
-    centre: Any = None
-    spread: Any = None
-
-    def __post_init__(self) -> None:
-        Normal.__post_init__(self)
-        vars(self).update(slope_precision=parameter("slope_precision", self.slope_precision, 0))
-        for name, above in (("centre", -math.inf), ("spread", 0)):
-            if (value := vars(self)[name]) is not None:
-                vars(self)[name] = tuple(number(name, entry, above) for entry in np.atleast_1d(value))
-
-    def with_defaults(self, dimensions: int, y: NDArray[Any] | None, x: NDArray[Any] | None) -> Self:
-        settled = Normal.with_defaults(self, dimensions, y, x).filled(
-            slope_precision=priors.Gamma(4, 4) if x is None else priors.LogUniform(1e-4, 10),
-            centre=(0.0,) * dimensions if x is None else tuple(x.mean(axis=0).tolist()),
-            spread=(1.0,) * dimensions if x is None else tuple(s or 1.0 for s in x.std(axis=0).tolist()),
-        )
-        if not len(settled.centre) == len(settled.spread) == dimensions:
-            raise ValueError(f"centre and spread need one entry for each of x's {dimensions} columns.")
-        return settled  # type: ignore[return-value]
-
-    def regressors(self, x: Vector) -> list[Any]:
-        return [(x[i] - self.centre[i]) * (1 / self.spread[i]) for i in range(len(self.centre))]
-
-    def precisions(self) -> list[Any]:
-        return [self.precision] + [self.slope_precision] * len(self.centre)
 
 
 def _finest(y: NDArray[Any], spread: float) -> float:

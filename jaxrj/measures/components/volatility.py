@@ -11,7 +11,7 @@ from scipy import special
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.components import variances
 from jaxrj.measures.components.base import LOG_TWO_PI, Component, Vector
-from jaxrj.measures.components.centring import fit_centring
+from jaxrj.measures.components.centring import fit_centring, log_marginal
 from jaxrj.priors.continuous import parameter
 from jaxrj.priors.settings import settings
 
@@ -50,6 +50,9 @@ class Volatility(Component):
     def log_evidence(self, statistics: Vector) -> Array:
         prior = 0.5 * (LOG_TWO_PI - jnp.log(self.shape)) - self.shape / self.mean
         return variances.log_normaliser(*self._posterior(statistics)) - prior - statistics[0] / 2 * LOG_TWO_PI
+
+    def log_prior_predictive(self, y: Any, x: Vector) -> Array:
+        return log_marginal(y, self.mean, self.shape)
 
     def draw(self, stream: Stream, statistics: Vector) -> Array:
         return variances.draw_log_variance(stream, *self._posterior(statistics))[None]
