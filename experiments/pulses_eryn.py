@@ -1,4 +1,4 @@
-"""Eryn 1.2.6 on the pulses posterior. `pulses.py` runs this under an interpreter that has Eryn, and numpy<2.4.
+"""Eryn 1.2.6 on the pulses posterior. `pulses.py` runs this under an interpreter that has Eryn.
 
 Eryn gets every help that a careful user could give it: a vectorised likelihood over the live pulses alone,
 random walks scaled to the posterior, and a start at the truth. It prints one line of JSON.
@@ -44,8 +44,8 @@ def build(y, x, walkers, temperatures, calls):
     )
     sampler = EnsembleSampler(
         walkers, {"pulse": 3, "noise": 1}, loglikelihood, priors, branch_names=list(priors), nbranches=2,
-        nleaves_max=most, nleaves_min=fewest, moves=walk, rj_moves=[jump], vectorize=True, provide_groups=True,
-        tempering_kwargs={"ntemps": temperatures} if temperatures > 1 else {},
+        nleaves_max=most, nleaves_min=fewest, moves=walk, rj_moves=[jump], vectorize=True,
+        provide_groups=True, tempering_kwargs={"ntemps": temperatures} if temperatures > 1 else {},
     )  # fmt: skip
     lead = temperatures, walkers
     pulses = np.resize(posterior.PULSES, (posterior.K_MAX, 3)) + np.zeros((*lead, 1, 1))

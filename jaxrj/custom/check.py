@@ -47,12 +47,14 @@ def _try_involution(move: Involution, logdensity_fn: LogDensity, key: Array, pos
         lists.counted(start),
     )
     automatic = autodiff_log_jacobian(move.apply, *start)
+    allowed = (logdensity_fn(there[0]) > -jnp.inf) & (move.logdensity(*there) != -jnp.inf)
+    given = automatic if move.log_jacobian is None else move.log_jacobian(*start)
     return {
-        "possible": lists.is_valid(there) & lists.fits(there) & (logdensity_fn(there[0]) > -jnp.inf) & (move.logdensity(*there) != -jnp.inf),
+        "possible": lists.is_valid(there) & lists.fits(there) & allowed,
         "dimensions": jnp.stack([lists.coordinates(tree)[1].sum() for tree in (start, there)]),
         "misses": misses,
-        "jacobians": jnp.stack([automatic if move.log_jacobian is None else move.log_jacobian(*start), automatic]),
-    }  # fmt: skip
+        "jacobians": jnp.stack([given, automatic]),
+    }
 
 
 def _check_involution(move: Involution, logdensity_fn: LogDensity, keys: Array, positions: Any) -> None:
@@ -153,7 +155,7 @@ def check_move(
     steps: int = 30,
     seed: int = 0,
 ) -> str:
-    """Raise `moves.MoveError`, naming the check, if a move for `rjmcmc` is wrong. Returns a line on what passed.
+    """Raise `moves.MoveError`, naming the check, if a move for `rjmcmc` is wrong. Or say what passed.
 
     Args:
         move: one move, or a list whose moves are checked one at a time.

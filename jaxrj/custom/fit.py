@@ -108,7 +108,7 @@ class ModelFit(Fit):
         return jax.tree.map(lambda values: values.mean(axis=0), self.evaluate(function))
 
     def band(self, function: Callable[..., Any], probability: float = 0.9) -> Any:
-        """The ends, `(2, ...)`, of the central interval of `function(items, active, shared)`, entry by entry."""
+        """The ends, `(2, ...)`, of each entry's central interval, for `function(items, active, shared)`."""
         tail = (1 - number("probability", probability, 0, 1)) / 2
         return jax.tree.map(
             lambda x: np.quantile(x.astype(float), [tail, 1 - tail], axis=0), self.evaluate(function)

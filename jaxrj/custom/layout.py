@@ -1,4 +1,4 @@
-"""Named fields with priors, as the sampler sees them: one unconstrained vector, of about unit prior spread."""
+"""Named fields with priors, as the sampler sees them: one unconstrained vector of unit prior spread."""
 
 import dataclasses
 import itertools
@@ -59,7 +59,7 @@ class _Run:
 
 
 class Layout:
-    """The fields of an item, or the shared parameters. Vectors may have leading axes, except in `log_prior`."""
+    """The fields of an item, or the shared parameters. Most methods take vectors with leading axes."""
 
     def __init__(self, label: str, spec: Any, shared: Values | None = None) -> None:
         """`shared` holds prior draws of the parameters that these priors may depend on."""
@@ -93,7 +93,7 @@ class Layout:
             specs = self._specs(shared)
         except (KeyError, TypeError) as error:
             raise ValueError(
-                f"A function in {self.label} failed with {error!r}. It must take the dict of shared parameters "
+                f"A function in {self.label} failed with {error!r}. It must take the shared parameters "
                 f"({', '.join(shared) or 'there are none'}), which are traced by JAX, and return a prior."
             ) from error
         for name, spec in specs.items():

@@ -79,7 +79,8 @@ class Model:
     def __post_init__(self) -> None:
         if not callable(self.loglikelihood):
             raise ValueError(
-                f"loglikelihood must be a function of (items, active, shared, y, x), not {self.loglikelihood!r}."
+                "loglikelihood must be a function of (items, active, shared, y, x), "
+                f"not {self.loglikelihood!r}."
             )
         if self.simulate is not None and not callable(self.simulate):
             raise ValueError(

@@ -120,16 +120,16 @@ def check_values(target: Target, positions: Position, data: Data, gaps: str) -> 
         fewest = np.flatnonzero(faulty)[positions.k[faulty].argmin()]
         where = describe(target, jax.tree.map(lambda x: x[fewest], positions))
         raise ValueError(f"loglikelihood returned NaN (or +inf) at {where}. {gaps or NAN_REMEDY}")
-    if not np.isfinite(score.at(1.0)).any():
+    if not np.isfinite(score.posterior).any():
         raise ValueError(
-            f"loglikelihood is -inf or NaN at all of {len(faulty)} draws from the prior, so no chain can start. "
+            f"loglikelihood is -inf or NaN at all {len(faulty)} draws from the prior, so no chain can start. "
             "Check it against the data, or narrow the priors to where it is finite."
         )
     repadded = scores(target, positions, data, 0.3 - target.padding())[0]
     if not _agree(score.loglikelihood, repadded.loglikelihood).all():
         raise ValueError(
-            "loglikelihood depends on the values in inactive slots, which are only padding. Mask every use of "
-            "an item, as in jnp.where(active, items[...], 0)."
+            "loglikelihood depends on the values in inactive slots, which are only padding. Mask every use "
+            "of an item, as in jnp.where(active, items[...], 0)."
         )
     return score
 

@@ -16,6 +16,7 @@ from jaxrj.jump.stream import Stream
 from jaxrj.run.protocol import Observation, StepInfo
 
 MOVES = ("birth/death", "split/merge", "item", "shared")
+SNAPSHOTS = ("", "measured ", "gradient ")  # prefixes, for the three positions in a State
 
 
 class State(NamedTuple):
@@ -118,7 +119,7 @@ class ModelSampler:
             name: (accepted[i], tuning.repeats[i])
             for i, name in enumerate(MOVES[: 3 + bool(target.shared.size)])
         }
-        # The arrays are as long as k_max and never overflow. The flag instead stops the run at a faulty value.
+        # The arrays are as long as k_max and never overflow. The flag instead reports a faulty value.
         state = state._replace(position=walker.position, loglikelihood=walker.score.loglikelihood)
         return state, info.plus(StepInfo(counts, faulty))
 
@@ -133,8 +134,8 @@ class ModelSampler:
         scalars["item sums"] = jnp.sum(
             jnp.where(position.active[:, None], jnp.tanh(position.items / 2), 0.0), axis=0
         )
-        kept = {"": position, "measured ": state.measured, "gradient ": state.gradient}
-        snapshot = {label + name: x for label, part in kept.items() for name, x in part._asdict().items()}
+        kept = zip(SNAPSHOTS, (position, state.measured, state.gradient), strict=True)
+        snapshot = {label + name: x for label, part in kept for name, x in part._asdict().items()}
         return Observation(scalars, snapshot, position.k[None, None])
 
     def event_count(self, data: Data) -> int:

@@ -38,6 +38,10 @@ class Score(NamedTuple):
     def at(self, heat: Array) -> Array:
         return self.log_prior + tempered(heat, self.loglikelihood)
 
+    @property
+    def posterior(self) -> Any:
+        return self.log_prior + self.loglikelihood
+
 
 @dataclasses.dataclass(frozen=True)
 class Target:

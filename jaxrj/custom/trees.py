@@ -12,9 +12,9 @@ from jaxrj.run.record import Arrays
 
 def _is_array(node: Any) -> bool:
     """Lists are pytrees, but a list of numbers, or of such lists, is meant as an array."""
-    return isinstance(node, list | tuple) and bool(node) and all(
-        entry is None or np.isscalar(entry) or (isinstance(entry, list) and _is_array(entry)) for entry in node
-    ) and any(entry is not None for entry in node)  # fmt: skip
+    if not isinstance(node, list | tuple) or all(entry is None for entry in node):
+        return False
+    return all(x is None or np.isscalar(x) or (isinstance(x, list) and _is_array(x)) for x in node)
 
 
 def _array(name: str, leaf: Any) -> NDArray[Any]:

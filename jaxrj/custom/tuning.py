@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from jaxrj.custom.jumps import Splits
+from jaxrj.custom.jumps import Births, Splits
 from jaxrj.custom.probe import scores
-from jaxrj.custom.sampler import ModelSampler, Tuning
+from jaxrj.custom.sampler import SNAPSHOTS, ModelSampler, Tuning
 from jaxrj.custom.target import Data, Position, Target
 from jaxrj.custom.updates import Guide, Leap
 from jaxrj.jump.mixture import Ellipse, Mixture, fit_mixture
@@ -19,8 +19,8 @@ from jaxrj.jump.stream import Stream
 from jaxrj.run.record import Record
 
 _POINTS = 1536  # the most that a mixture is fitted to
-_SURVEYED = 512  # deaths, and merges, tried at each adaptation
-_LEAST_FRAILTY = 0.05
+_MERGES = 384  # tried at each adaptation
+_FIRST_LEAP = Leap(np.float64(0.02), np.int32(2))
 _SHARED_COMPONENTS, _GAP_COMPONENTS = 4, 9
 
 
@@ -28,12 +28,13 @@ def _item_components(target: Target) -> int:
     return min(target.k_max, 48) + 8
 
 
-def _repeats(target: Target, data: Data, k: float, splitting: bool, has_gradient: bool) -> NDArray[Any]:
-    jumps = np.isfinite(data.log_count).sum() > 1
-    updates = 1 if has_gradient else 3
-    shared = updates * min(2 * target.shared.size, 8)
+def _repeats(target: Target, data: Data, k: float, splitting: float, has_gradient: bool) -> NDArray[Any]:
+    """How often a step makes each move. `splitting` is how well splits do beside births, from 0 to 1."""
+    jumps = (np.isfinite(data.log_count).sum() > 1) * (14 + 2 * k)
+    splits = jumps * np.clip(splitting**2, 0.12, 0.5)
+    updates = 1 if has_gradient else 4
     return np.array(
-        [jumps * (10 + k), jumps * (8 + k if splitting else 2), updates * (2 + k), shared], np.int32
+        [jumps - splits, splits, updates * (2 + k / 2), updates * min(target.shared.size, 6)], np.int32
     )
 
 
@@ -50,8 +51,8 @@ def first_tuning(sampler: ModelSampler, data: Data, k: float, is_mass: NDArray[A
         Guide(shared, shared.ellipse),
         np.ones(len(item.log_weight)),
         Splits(gaps, np.full(target.item.size, 0.2), is_mass),
-        Leap(np.float64(0.02), np.int32(2)),
-        _repeats(target, data, 2 * k, True, False),
+        _FIRST_LEAP,
+        _repeats(target, data, k, 1.0, False),
     )
 
 
@@ -59,12 +60,9 @@ def _some(rng: np.random.Generator, count: int, most: int) -> NDArray[Any]:
     return rng.permutation(count)[:most]
 
 
-def _guide(
-    rng: np.random.Generator, components: int, points: NDArray[Any], slopes: tuple[Any, Any] | None
-) -> Guide:
+def _guide(rng: np.random.Generator, mixture: Mixture, slopes: tuple[Any, Any] | None) -> Guide:
     """`slopes` holds points and the gradients there. A gradient's mean square is the mean curvature, which
     sees how tightly a point is held even where a component is broad."""
-    mixture = fit_mixture(rng, points[_some(rng, len(points), _POINTS)], components)
     if slopes is None:
         return Guide(mixture, mixture.ellipse)
     chosen = _some(rng, len(slopes[0]), _POINTS)
@@ -91,34 +89,47 @@ def _without(positions: Position, slots: NDArray[Any]) -> Position:
 
 
 class _Survey:
-    """Tries removals and merges on states from warm-up, to see which would be accepted."""
+    """Tries deaths and merges on states from warm-up, to see which would be accepted."""
 
-    def __init__(
-        self, rng: np.random.Generator, target: Target, data: Data, seen: Position, intensity: Mixture
-    ):
-        self.rng, self.target, self.data, self.intensity = rng, target, data, intensity
-        chosen = rng.choice(len(seen.k), _SURVEYED, p=seen.k / seen.k.sum())
-        self.positions = jax.tree.map(lambda x: x[chosen], seen)
-        self.before = scores(target, self.positions, data)[0].at(1.0)
+    def __init__(self, rng: np.random.Generator, target: Target, data: Data, seen: Position) -> None:
+        self.rng, self.target, self.data, self.k = rng, target, data, seen.k.mean()
+        rows, slots = np.nonzero(np.arange(target.k_max) < seen.k[:, None])
+        chosen = np.resize(_some(rng, len(rows), _POINTS), _POINTS)
+        used, rows = np.unique(rows[chosen], return_inverse=True)
+        states = jax.tree.map(lambda x: x[used], seen)
+        self.positions, self.slots = jax.tree.map(lambda x: x[rows], states), slots[chosen]
+        self.before = scores(target, states, data)[0].posterior[rows]
+        self.components = _item_components(target)
 
-    def _chance(self, candidates: Position, log_ratio: Any) -> NDArray[Any]:
-        change = scores(self.target, candidates, self.data)[0].at(1.0) - self.before
-        return np.nan_to_num(np.exp(np.minimum(change + log_ratio, 0.0)))
+    def _change(self, candidates: Position) -> NDArray[Any]:
+        after = scores(self.target, candidates, self.data)[0].posterior
+        return np.nan_to_num(after - self.before[: len(after)], nan=-np.inf)
 
-    def _death(self, slots: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-        log_intensity, shares = self.intensity.weigh(self.positions.items[np.arange(_SURVEYED), slots])
-        return self._chance(_without(self.positions, slots), log_intensity - np.log(self.positions.k)), shares
+    def _deaths(self, slots: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The items in the first states' `slots`, and the log ratio of their deaths less the intensity."""
+        positions = jax.tree.map(lambda x: x[: len(slots)], self.positions)
+        change = self._change(_without(positions, slots))
+        return positions.items[np.arange(len(slots)), slots], change - np.log(positions.k)
 
-    def frailty(self) -> NDArray[Any]:
-        chance, shares = self._death(self.rng.integers(self.positions.k))
-        return np.maximum((chance @ shares + 0.5) / (shares.sum(axis=0) + 0.5), _LEAST_FRAILTY)
+    def births(self, least_frailty: float) -> Births:
+        """Half the components go to the items that come and go, however few they are."""
+        items, gain = self._deaths(self.slots)
+        rough = fit_mixture(self.rng, items[: _POINTS // 3], self.components)
+        frail = _chance(gain + rough.weigh(items)[0] + np.log(self.k)) > 0.02
+        mixture = fit_mixture(self.rng, items, self.components, groups=frail)
+        mixture.log_weight[:] += np.log(self.k)
+        log_intensity, shares = mixture.weigh(items)
+        frailty = (_chance(gain + log_intensity) @ shares + 0.2) / (shares.sum(axis=0) + 0.2)
+        return Births(mixture, np.maximum(frailty, least_frailty))
 
-    def splits(self, old: Splits) -> Splits:
+    def splits(self, old: Splits, intensity: Mixture) -> Splits:
         """Fitted to the pairs that can merge, and above all to those that a death can't part as well."""
-        seeds = self.rng.integers(2**63, size=_SURVEYED, dtype=np.uint64)
-        merge, gaps, slots = jax.tree.map(np.asarray, _merges(self.target, old, self.positions, seeds))
-        parted = np.maximum(*(self._death(np.minimum(x, self.positions.k - 1))[0] for x in slots.T))
-        weights = np.sqrt(self._chance(merge.position, merge.log_ratio)) * (1.05 - np.sqrt(parted))
+        positions = jax.tree.map(lambda x: x[:_MERGES], self.positions)
+        seeds = self.rng.integers(2**63, size=_MERGES, dtype=np.uint64)
+        merge, gaps, slots = jax.tree.map(np.asarray, _merges(self.target, old, positions, seeds))
+        deaths = [self._deaths(np.minimum(x, positions.k - 1)) for x in slots.T]
+        parted = np.maximum(*(_chance(gain + intensity.weigh(items)[0]) for items, gain in deaths))
+        weights = np.sqrt(_chance(self._change(merge.position) + merge.log_ratio)) * (1.05 - np.sqrt(parted))
         gaps, weights = gaps[weights > 1e-6], weights[weights > 1e-6]
         if weights.sum() ** 2 < 8 * (weights**2).sum() + 1e-12:
             return old
@@ -127,38 +138,42 @@ class _Survey:
         return Splits(mixture, reach, old.is_mass)
 
 
-def _recent(record: Record, label: str) -> Position:
-    snapshots = record.snapshots()
-    fields = (snapshots[label + name][:, len(record.kept) // 3 :] for name in Position._fields)
-    return Position(*(x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for x in fields))
+def _chance(log_ratio: NDArray[Any]) -> NDArray[Any]:
+    return np.nan_to_num(np.exp(np.minimum(log_ratio, 0.0)))
+
+
+def _recent(record: Record) -> list[Position]:
+    """The later states of a window; where gradients were taken; and those gradients."""
+    later = {name: np.concatenate(x[:, len(record.kept) // 3 :]) for name, x in record.snapshots().items()}
+    return [Position(*(later[label + name] for name in Position._fields)) for label in SNAPSHOTS]
 
 
 def _pooled(positions: Position) -> NDArray[Any]:
     return positions.items[np.arange(positions.items.shape[1]) < positions.k[:, None]]
 
 
-def _leap(old: Leap, acceptance: float, is_first: bool) -> Leap:
-    size = 0.5 if is_first else np.clip(old.size * np.exp(2.0 * (acceptance - 0.7)), 1e-4, 1.0)
-    return Leap(np.float64(size), np.int32(np.clip(round(1.4 / size), 2, 10)))
+def _leap(old: Leap, acceptance: float) -> Leap:
+    size = 0.5 if old == _FIRST_LEAP else np.clip(old.size * np.exp(2.0 * (acceptance - 0.7)), 1e-4, 1.0)
+    return Leap(np.float64(size), np.int32(np.clip(round(2.6 / size), 3, 10)))
 
 
 def retune(sampler: ModelSampler, data: Data, old: Tuning, record: Record) -> Tuning:
     target, rng = sampler.target, np.random.default_rng(record.draws)
-    seen, measured, gradient = (_recent(record, label) for label in ("", "measured ", "gradient "))
+    seen, measured, gradient = _recent(record)
     acceptance = {name: accepted / max(proposed, 1) for name, (accepted, proposed) in record.moves.items()}
-    tuning, k = old, float(seen.k.mean())
+    tuning, is_early = old, record.draws < 8
     if target.shared.size:
+        mixture = fit_mixture(rng, seen.shared[_some(rng, len(seen.k), _POINTS)], _SHARED_COMPONENTS)
         slopes = (measured.shared, gradient.shared) if sampler.has_gradient else None
-        tuning = tuning._replace(shared=_guide(rng, _SHARED_COMPONENTS, seen.shared, slopes))
+        tuning = tuning._replace(shared=_guide(rng, mixture, slopes))
     if sampler.has_gradient:
-        tuning = tuning._replace(
-            leap=_leap(old.leap, acceptance["hmc"], old.frailty.min() == 1 and old.leap.size == 0.02)
-        )
-    if k:
+        tuning = tuning._replace(leap=_leap(old.leap, acceptance["hmc"]))
+    if seen.k.any():
+        survey = _Survey(rng, target, data, seen)
+        # Early on, chains still lack items that others have found, and births are how they get them.
+        mixture, frailty = survey.births(least_frailty=0.1 if is_early else 0.01)
         slopes = (_pooled(measured), _pooled(gradient)) if sampler.has_gradient else None
-        item = _guide(rng, _item_components(target), _pooled(seen), slopes)
-        item.mixture.log_weight[:] += np.log(k)
-        survey = _Survey(rng, target, data, seen, item.mixture)
-        tuning = tuning._replace(item=item, frailty=survey.frailty(), splits=survey.splits(old.splits))
-    splitting = acceptance["split/merge"] > 0.002
-    return tuning._replace(repeats=_repeats(target, data, k, splitting, sampler.has_gradient))
+        item, splits = _guide(rng, mixture, slopes), survey.splits(old.splits, mixture)
+        tuning = tuning._replace(item=item, frailty=frailty, splits=splits)
+    splitting = 1.0 if is_early else acceptance["split/merge"] / max(acceptance["birth/death"], 1e-9)
+    return tuning._replace(repeats=_repeats(target, data, seen.k.mean(), splitting, sampler.has_gradient))

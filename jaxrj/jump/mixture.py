@@ -20,7 +20,7 @@ from jaxrj.priors.arrays import namespace
 
 _FREEDOM = 6
 _ITERATIONS = 8
-_DEFENCE = 0.03  # the last component's share
+_DEFENCE = 0.02  # the last component's share
 _UNUSED = -200.0  # the log weight of a component that only fills the arrays
 
 
@@ -105,7 +105,7 @@ class Mixture(NamedTuple):
 def _neighbourhoods(
     rng: np.random.Generator, points: NDArray[Any], weights: NDArray[Any], count: int
 ) -> NDArray[Any]:
-    """Cut the points into groups of equal weight, each around a random one. Tight clusters get tight groups."""
+    """Cut the points into groups of equal weight, each around a random one, as tight as they lie."""
     members = np.zeros((count, len(points)))
     left = weights.copy()
     for group in members:
@@ -118,35 +118,51 @@ def _neighbourhoods(
     return members
 
 
-def fit_mixture(
-    rng: np.random.Generator, points: NDArray[Any], components: int, weights: NDArray[Any] | None = None
-) -> Mixture:
-    """A density for `points`, `(count, d)`, by a few rounds of EM. Few distinct points get few components."""
-    size, mixture = points.shape[1], Mixture.broad(components, points.shape[1])
-    points, copies = np.unique(points, axis=0, return_inverse=True)
-    weights = np.bincount(copies.ravel(), weights, len(points)).astype(float)
+def _effective(weights: NDArray[Any]) -> NDArray[Any]:
+    return weights.sum(axis=-1) ** 2 / ((weights**2).sum(axis=-1) + 1e-300)
 
-    def effective(members: NDArray[Any]) -> NDArray[Any]:
-        return members.sum(axis=-1) ** 2 / ((members**2).sum(axis=-1) + 1e-300)
 
-    if effective(weights) < 8:
-        return mixture
-    count = int(np.clip(effective(weights) // (6 * size + 4), 1, components - 1))
+def _cluster(rng: np.random.Generator, points: NDArray[Any], weights: NDArray[Any], most: int) -> Mixture:
+    """Normal components by a few rounds of EM, weighted by what they hold. Few points get few components."""
+    size = points.shape[1]
+    count = int(np.clip(_effective(weights) // (5 * size + 3), 1, most))
     members = _neighbourhoods(rng, points, weights, count)
     for _ in range(_ITERATIONS):
-        members = members[effective(members) >= min(size + 2, effective(members).max())]
-        mass, support = members.sum(axis=1), effective(members)[:, None, None]
+        members = members[_effective(members) >= min(size + 2, _effective(members).max())]
+        mass, support = members.sum(axis=1), _effective(members)[:, None, None]
         centre = members @ points / mass[:, None]
         offsets = points - centre[:, None]
         scatter = (offsets.swapaxes(1, 2) * members[:, None]) @ offsets / mass[:, None, None]
-        ellipse = Ellipse.of((support * scatter + scatter * np.eye(size)) / support)
+        ellipse = Ellipse.of(scatter + scatter * np.eye(size) / support)
         standard = offsets @ (ellipse.axes / ellipse.spread[..., None]).swapaxes(1, 2)
         peak = np.log(mass) - np.log(ellipse.spread).sum(axis=1)
-        members = weights * special.softmax(
-            peak[:, None] - np.einsum("cnd,cnd->cn", standard, standard) / 2, 0
-        )
-    fitted = Mixture(
-        np.log((1 - _DEFENCE) * mass / mass.sum()), centre, ellipse._replace(spread=0.92 * ellipse.spread)
-    )
-    mixture.log_weight[-1] = math.log(_DEFENCE)
+        distance = np.einsum("cnd,cnd->cn", standard, standard)
+        members = weights * special.softmax(peak[:, None] - distance / 2, axis=0)
+    return Mixture(np.log(mass), centre, ellipse._replace(spread=0.92 * ellipse.spread))  # a t is wider
+
+
+def fit_mixture(
+    rng: np.random.Generator,
+    points: NDArray[Any],
+    components: int,
+    weights: NDArray[Any] | None = None,
+    groups: NDArray[Any] | None = None,
+) -> Mixture:
+    """A density for `points`, `(count, d)`. Those marked in `groups` get up to half of the components."""
+    mixture, parts = Mixture.broad(components, points.shape[1]), []
+    weights = np.ones(len(points)) if weights is None else weights
+    groups = np.zeros(len(points), bool) if groups is None else groups
+    for chosen in (groups, ~groups):
+        distinct, copies = np.unique(points[chosen], axis=0, return_inverse=True)
+        mass = np.bincount(copies.ravel(), weights[chosen], len(distinct))
+        room = components - 1 - sum(len(part.log_weight) for part in parts)
+        if _effective(mass) >= 6:
+            parts.append(
+                _cluster(rng, distinct, mass, room // 2 if chosen is groups and not chosen.all() else room)
+            )
+    if not parts:
+        return mixture
+    fitted = jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+    fitted.log_weight[:] += math.log((1 - _DEFENCE) / weights.sum())
+    mixture.log_weight[-1] = math.log(1 - np.exp(fitted.log_weight).sum())
     return jax.tree.map(lambda used, rest: np.concatenate([used, rest[len(used) :]]), fitted, mixture)

@@ -156,7 +156,7 @@ def test_hierarchies_vectors_and_own_priors_are_recovered(tmp_path):
 
 
 def polynomial(items, active, shared, y, x):
-    """Slot j holds the coefficient of x^j. The loop has no gradient. It is NaN near one value, `x["hole"]`."""
+    """Slot j holds the coefficient of x^j. The loop has no gradient. It is NaN near `x["hole"]`."""
 
     def add(j, signal):
         return signal + items["coefficient"][j] * x["at"] ** j
@@ -179,5 +179,5 @@ def test_a_likelihood_with_no_gradient_that_reads_the_order():
 
 
 def test_a_nan_that_only_sampling_finds_stops_the_run():
-    with pytest.raises(ValueError, match="NaN.*during sampling"):
+    with pytest.raises(ValueError, match=r"NaN.*during sampling"):
         jaxrj.sample(POLYNOMIAL, 0.5 + 0.8 * AT, {"at": AT, "hole": 0.5}, draws=600)
