@@ -9,10 +9,10 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import NDArray
 
-from jaxrj.jump.padded import widen
+from jaxrj.jump.padded import take, widen
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.filtering.arrivals import Arrivals, tables
-from jaxrj.measures.filtering.cloud import Cloud, Outcome, Setting, observe
+from jaxrj.measures.filtering.cloud import Cloud, Outcome, Row, Setting, observe
 from jaxrj.measures.marginals.sums import Sums
 from jaxrj.measures.model import DensityRegression
 from jaxrj.priors.settings import replace
@@ -20,7 +20,7 @@ from jaxrj.priors.settings import replace
 SPILL = 1e-3  # slots are added once the smallest atom that a particle holds has this share, on average
 _CHUNK = 1024
 _UNEVEN = 0.5  # of the particles: fewer effective ones than this are resampled
-_JITTER = 0.05  # of the parameters' variance is drawn afresh at each resampling
+_JITTER = 0.2  # of the parameters' variance is drawn afresh at each resampling
 
 
 class Progress(NamedTuple):
@@ -74,7 +74,7 @@ def _is_cramped(cloud: Cloud) -> Any:
 
 @jax.jit
 def run_chunk(
-    model: DensityRegression, sums: Sums | None, seed: Array, progress: Progress, rows: Array, count: Array
+    model: DensityRegression, sums: Sums | None, seed: Array, progress: Progress, rows: Row, count: Array
 ) -> tuple[Progress, Array]:
     """Through the first `count` rows, or until more slots are needed. It also returns, for each row, its
     `Outcome` and then the means of the learnt parameters before it."""
@@ -98,7 +98,7 @@ def run_chunk(
         def step(state: tuple[Progress, Array]) -> tuple[Progress, Array]:
             (cloud, steps, _), record = state
             means = values.reshape(-1, particles) @ jnp.exp(cloud.log_weight)
-            stream, row = streams.at(2 * steps + 1), rows[steps - first]
+            stream, row = streams.at(2 * steps + 1), jax.tree.map(lambda column: column[steps - first], rows)
             cloud, outcome = observe(stream, cloud, setting, sums, row, refresh & (steps == begun))
             record = lax.dynamic_update_index_in_dim(
                 record, jnp.append(jnp.stack(outcome), means), steps - first, 0
@@ -108,7 +108,7 @@ def run_chunk(
         start = Progress(cloud, begun, jnp.asarray(particles, float)), state[1]
         return lax.while_loop(lambda state: is_unfinished(state) & ~is_uneven(state[0]), step, start)
 
-    record = jnp.zeros((len(rows), len(Outcome._fields) + len(progress.cloud.free)))
+    record = jnp.zeros((len(rows.y), len(Outcome._fields) + len(progress.cloud.free)))
     return lax.while_loop(is_unfinished, stretch, (progress, record))
 
 
@@ -126,16 +126,17 @@ def _with_room(cloud: Cloud) -> Cloud:
 
 
 def advance(
-    model: DensityRegression, seed: int, progress: Progress, rows: NDArray[Any]
+    model: DensityRegression, seed: int, progress: Progress, rows: Row
 ) -> tuple[Progress, NDArray[Any]]:
     """`run_chunk` through all the rows. The answer doesn't depend on how a series is cut into calls."""
     sums, records, done = tables(model.marginal), [], 0
     key = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
     with jax.enable_x64(True):
-        while done < len(rows):
-            chunk, before = rows[done : done + _CHUNK], int(progress.steps)
+        while done < len(rows.y):
+            index, before = np.arange(done, done + _CHUNK), int(progress.steps)
+            chunk = jax.tree.map(functools.partial(take, index=index), rows)
             progress = progress._replace(cloud=_with_room(progress.cloud))
-            result = run_chunk(model, sums, key, progress, widen(chunk, _CHUNK, 0.0, axis=0), len(chunk))
+            result = run_chunk(model, sums, key, progress, chunk, min(len(rows.y) - done, _CHUNK))
             progress, record = jax.tree.map(np.asarray, result)
             records.append(record[: progress.steps - before])
             done += len(records[-1])

@@ -21,11 +21,11 @@ from jaxrj.jump.stream import Stream
 from jaxrj.measures.components import Component
 from jaxrj.measures.filtering.arrivals import Arrivals
 from jaxrj.measures.marginals.sums import Sums
+from jaxrj.priors.settings import replace
 
 T = TypeVar("T")
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
-_BOOST, _SLOPE = 0.5, 0.5
 _SCOUTS = 64  # particles that judge how surprising an observation is
 
 
@@ -46,6 +46,15 @@ class Setting(NamedTuple):
     decay: Array
     arrivals: Arrivals
     component: Component
+
+
+class Row(NamedTuple):
+    """One observation, or a column of them."""
+
+    y: Any  # NaN if it is missing
+    x: Any
+    gap: Any  # since the last x
+    fitted: dict[str, Any]  # the component's fields that follow the data
 
 
 class Outcome(NamedTuple):
@@ -205,14 +214,14 @@ def _allocate(
 
 
 def observe(
-    stream: Stream, cloud: Cloud, setting: Setting, sums: Sums | None, row: Array, refresh: Array
+    stream: Stream, cloud: Cloud, setting: Setting, sums: Sums | None, row: Row, refresh: Array
 ) -> tuple[Cloud, Outcome]:
-    """Move on by `row`: y, which may be NaN, its x, and the gap since the last x."""
-    (y, x, gap), component = row, setting.component
+    (y, x, gap, fitted) = row
+    component = replace(setting.component, **fitted)
     is_seen = ~jnp.isnan(y)
     y, elapsed = jnp.where(is_seen, y, getattr(component, "origin", 0.0)), setting.decay * gap
     log_fresh = component.log_prior_predictive(y, [x])
-    boost = jnp.where(is_seen, _BOOST + _SLOPE * _surprise(cloud, component, log_fresh, y, x), 1.0)
+    boost = jnp.where(is_seen, (1 + _surprise(cloud, component, log_fresh, y, x)) / 2, 1.0)
     cloud = _fade(cloud, setting.arrivals, elapsed)
     cloud = _arrive(stream, cloud, setting.arrivals, sums, elapsed, jnp.fmax(boost, 1.0))
     log_density, chosen, moments = _weigh(cloud, component, log_fresh, y, x, stream.uniform(cloud.dust.shape))

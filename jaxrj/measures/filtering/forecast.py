@@ -11,7 +11,7 @@ from scipy import special
 
 from jaxrj.measures.components import Component
 from jaxrj.measures.filtering.arrivals import retained
-from jaxrj.measures.filtering.cloud import Cloud
+from jaxrj.measures.filtering.cloud import Cloud, Outcome
 from jaxrj.measures.model import DensityRegression
 
 _BLOCK = 16  # values of y that are computed on together
@@ -20,6 +20,15 @@ _BLOCK = 16  # values of y that are computed on together
 @jax.jit
 def _log_fresh(component: Component, y: Array, x: Array) -> Array:
     return component.log_prior_predictive(y[:, None], [x])
+
+
+def one_step_moments(component: Component, outcome: Outcome, x: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    """Of each observation given those before it. `component` has its parameters' estimates at each time."""
+    prior_mean, prior_variance = component.prior_moments([x])
+    origin, fresh = getattr(component, "origin", 0.0), np.maximum(outcome.fresh, 1e-300)
+    first = outcome.first + fresh * (prior_mean - origin)
+    second = outcome.second + fresh * ((prior_mean - origin) ** 2 + prior_variance)
+    return {"predictive_mean": origin + first, "predictive_sd": np.sqrt(np.maximum(second - first**2, 0))}
 
 
 class Forecast:

@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from jaxrj.measures import queries
 from jaxrj.measures.filtering.advance import Progress, advance, at
-from jaxrj.measures.filtering.cloud import Cloud, Outcome
-from jaxrj.measures.filtering.forecast import Forecast
+from jaxrj.measures.filtering.centring import Centring
+from jaxrj.measures.filtering.cloud import Cloud, Outcome, Row
+from jaxrj.measures.filtering.forecast import Forecast, one_step_moments
 from jaxrj.measures.model import DensityRegression
-from jaxrj.priors.settings import decode, encode
+from jaxrj.priors.settings import decode, encode, replace
 from jaxrj.run import inputs, storage, text
 from jaxrj.run.record import Arrays
 
@@ -45,6 +46,7 @@ class Filtered:
     model: DensityRegression  # with its defaults settled
     seed: int
     progress: Progress
+    centring: Centring | None = None
     log_evidence: float = 0.0
     last: Any = None  # the latest x, as an array of one entry
     spacing: Any = None  # the same, of the step in x if it has always been the same
@@ -72,23 +74,20 @@ class Filtered:
         order = np.argsort(x, kind="stable")
         times, known = inputs.as_numbers(x), x[order] if self.last is None else np.append(self.last, x[order])
         gaps = np.append(np.inf, np.diff(inputs.as_numbers(known)))[-len(x) :].clip(max=1e300)
-        rows = np.column_stack([y[order], times[order], gaps])
+        centring, fitted = self.centring.follow(y[order]) if self.centring else (None, {})
+        rows = Row(y[order], times[order], gaps, {name: values[:-1] for name, values in fitted.items()})
         progress, record = advance(self.model, self.seed, self.progress, rows)
-        columns = record[np.argsort(order)].T
-        outcome = Outcome(*columns[: len(Outcome._fields)])
-        means = dict(zip(self.model.learnt(), columns[len(outcome) :], strict=True))
-        component = self.model.component.given(means)
-        prior_mean, prior_variance = component.prior_moments([times])
-        origin, fresh = getattr(component, "origin", 0.0), np.maximum(outcome.fresh, 1e-300)
-        first = outcome.first + fresh * (prior_mean - origin)
-        second = outcome.second + fresh * ((prior_mean - origin) ** 2 + prior_variance)
+        back, component = np.argsort(order), self.model.component
+        outcome = Outcome(*record[back].T[: len(Outcome._fields)])
+        means = dict(zip(self.model.learnt(), record[back].T[len(outcome) :], strict=True))
+        then = replace(component.given(means), **{name: values[back] for name, values in fitted.items()})
+        now = replace(component, **{name: float(values[-1]) for name, values in fitted.items()})
         piece = {"y": y, "x": x, "log_predictive": outcome.log_predictive, "effective": outcome.effective}
-        piece |= {
-            "predictive_mean": origin + first,
-            "predictive_sd": np.sqrt(np.maximum(second - first**2, 0)),
-        }
+        piece |= one_step_moments(then, outcome, times)
         return dataclasses.replace(
             self,
+            model=replace(self.model, component=now),
+            centring=centring,
             progress=progress,
             log_evidence=self.log_evidence + float(outcome.log_predictive.sum()),
             last=known[-1:],
@@ -242,7 +241,7 @@ class Filtered:
             "history": storage.group(self._history, ("observation",)),
             "particles": storage.group(state),
         }
-        details = {name: vars(self)[name] for name in ("model", "seed", "log_evidence", "notes")}
+        details = {name: vars(self)[name] for name in ("model", "seed", "centring", "log_evidence", "notes")}
         return storage.tree(self.kind, groups, json.dumps(encode(details | {"progress": [steps, effective]})))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -255,7 +254,9 @@ class Filtered:
         cloud = Cloud(*(state[name] for name in Cloud._fields))
         cloud = cloud._replace(statistics=tuple(cloud.statistics), atoms=tuple(cloud.atoms))
         steps, effective = details.pop("progress")
+        centring = details.pop("centring")
         return cls(
+            centring=centring and Centring(centring[0], np.array(centring[1])),
             progress=Progress(cloud, np.int64(steps), np.float64(effective)),
             last=state["last"],
             spacing=state.get("spacing"),

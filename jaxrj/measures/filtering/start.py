@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from jaxrj.measures.components import Normal, Volatility
 from jaxrj.measures.filtering.advance import SPILL, Progress, at, capacity
+from jaxrj.measures.filtering.centring import Centring
 from jaxrj.measures.filtering.cloud import Cloud
 from jaxrj.measures.filtering.result import Filtered, read
 from jaxrj.measures.intensities import log_intensity
@@ -22,20 +23,20 @@ WINDOW = 30
 _PARTICLES = 4096
 
 
-def _settle(model: DensityRegression, y: NDArray[Any], x: NDArray[Any]) -> DensityRegression:
+def _settle(
+    model: DensityRegression, y: NDArray[Any], x: NDArray[Any]
+) -> tuple[DensityRegression, Centring | None]:
     """`y` and `x` are the observed values, in time order."""
     end = max(WINDOW, int(np.argmax(y != y[0])) + 1)  # a constant start has no scale
     times = np.unique(x)[:WINDOW]
     spacing = float(np.median(np.diff(times))) if len(times) > 1 else 1.0
     kernel = (model.kernel or OrnsteinUhlenbeck()).filled(decay=LogUniform(1e-3 / spacing, 1 / spacing))
     component = model.component or Normal()
-    if isinstance(component, Volatility) and (square := float(np.mean(y[:end] ** 2))):
-        wide = LogUniform(square / 30, square * 30)
-        component = component.filled(mean=wide, shape=wide)
     settled = replace(model, kernel=kernel, component=component).with_defaults(1, y[:end], x[:end, None])
     if isinstance(decay := settled.kernel.decay, tuple):
         settled = replace(settled, kernel=replace(settled.kernel, decay=decay[0]))
-    return settled
+    names = tuple(name for name, value in vars(component).items() if value is None)
+    return settled, Centring.of(names, y[:end]) if names and isinstance(component, Volatility) else None
 
 
 def _slots(model: DensityRegression) -> int:
@@ -72,7 +73,8 @@ def particle_filter(
     """Predict each observation from those before it, in the order of `x`.
 
     Parameters that aren't fixed are learnt along the way. Priors that the model leaves out are scaled on the
-    first 30 observed values; apart from that, nothing depends on later data.
+    first 30 observed values; apart from that, nothing depends on later data. What `Volatility` leaves out is
+    fitted to the marginal law of the returns so far.
 
     Args:
         model: with the `OrnsteinUhlenbeck` kernel, which is the default here. The default component is
@@ -88,16 +90,12 @@ def particle_filter(
             f"model has kernel {type(model.kernel).__name__}, but the filter needs atoms that arrive and then "
             "fade at one rate. Use kernels.OrnsteinUhlenbeck(), or jaxrj.sample for this kernel."
         )
-    particles, seed = (
-        integer("particles", _PARTICLES if particles is None else particles, 2),
-        integer("seed", seed),
-    )
+    particles = integer("particles", _PARTICLES if particles is None else particles, 2)
+    rng = np.random.default_rng(seed := integer("seed", seed))
     inputs.observations(y, least=1)
     values, where = read(y, x)
     times = inputs.as_numbers(where)
     order = np.argsort(times, kind="stable")
     seen = order[inputs.observed(values[order])]
-    settled = _settle(model, values[seen], times[seen])
-    return Filtered(settled, seed, _begin(settled, np.random.default_rng(seed), particles)).extended(
-        values, where
-    )
+    settled, centring = _settle(model, values[seen], times[seen])
+    return Filtered(settled, seed, _begin(settled, rng, particles), centring).extended(values, where)
