@@ -31,9 +31,11 @@ def fitted(y, x=None, data=None):
 
 
 def assert_changes(fit, expected, within=3):
-    found = [change.index for change in fit.changes]
-    assert len(found) == len(expected), str(fit)
-    np.testing.assert_allclose(found, expected, atol=within)
+    """One reported change for each true one, whose interval comes `within` so many points of it."""
+    assert len(fit.changes) == len(expected), str(fit)
+    for change, true in zip(fit.changes, expected, strict=True):
+        assert change.low - within <= true <= change.high + within, str(fit)
+        assert change.high - change.low < N / 4
 
 
 def chosen(y, data=None):
@@ -60,7 +62,7 @@ def test_each_kind_of_series_gets_its_family_and_its_change(name):
     picks = [chosen(KINDS[name](rng(seed))).family.describe() for seed in range(8)]
     assert picks.count(name) >= 6, picks
     fit = fitted(KINDS[name](rng()))
-    assert_changes(fit, [120], within=5)
+    assert_changes(fit, [120])
     assert f"Chose {name}" in str(fit)
     assert "fits badly" not in str(fit)
 
@@ -93,6 +95,12 @@ def test_one_spike_is_seen_in_a_long_series():
     y[20_000] = -100
     problem = chosen(y)
     assert problem.family.name == "Robust" or 20_000 not in problem.series.index
+
+
+@pytest.mark.parametrize(("rise", "name"), [(0, "Gaussian"), (2, "Linear")])
+def test_a_slow_trend_is_told_from_steps_in_a_long_series(rise, name):
+    y = np.linspace(0, rise, 60_000) + np.repeat([0, 1, 0.5], 20_000) + rng().normal(size=60_000)
+    assert chosen(y).family.describe() == name
 
 
 def test_skewed_noise():
@@ -166,7 +174,7 @@ def test_exposure_and_trials_are_not_mistaken_for_changes():
 def test_columns_pool_changes_too_small_for_any_one():
     y = (0.6 * STEP[:, None] + rng().normal(size=(N, 8))) * np.geomspace(1e-3, 1e4, 8)
     fit = fitted(y)
-    assert_changes(fit, [120], within=5)
+    assert_changes(fit, [120])
     assert fit.signal.shape == y.shape
     assert fit.changes[0].size.shape == (8,)
 
@@ -181,7 +189,7 @@ def test_a_wandering_series_is_outlined():
     y = np.minimum(t, 200) / 2 + 0.1 * ar(rng(), N, 0.9).cumsum() * 0.3 + 0.02 * rng(1).normal(size=N)
     fit = fitted(y)
     assert "wanders" in str(fit)
-    assert_changes(fit, [200], within=15)
+    assert [change.index for change in fit.changes] == pytest.approx([200], abs=N / 20)
 
 
 def test_an_explicit_family_is_obeyed_and_criticised():

@@ -11,6 +11,7 @@ from jaxrj.changepoints.families import scales
 from jaxrj.changepoints.families.base import Series
 
 _WINDOWS, _WINDOW = 8, 1024
+LONG = 12 * _WINDOW
 _SPIKE = 6.0  # noise standard deviations from the median of five neighbours
 _HUGE = 25.0
 _NEIGHBOURS = 8  # on each side, that set the local size of the noise
@@ -46,15 +47,36 @@ def spike_log_density(series: Series, spikes: NDArray[Any]) -> float:
     return places - count * float(np.log(widths, where=widths > 0, out=np.zeros_like(widths)).sum())
 
 
-def excerpt(heights: NDArray[Any]) -> NDArray[Any]:
-    """The points to compare families on: evenly spread windows, and any hugest spikes' surroundings."""
+def slivers(series: Series, edges: NDArray[Any], longest: int) -> NDArray[Any]:
+    """The indices in segments of up to `longest` points after which the series goes straight back."""
+    y, lengths = series.y.reshape(len(series.y), -1), np.diff(edges)
+    levels = np.add.reduceat(y, edges[:-1]) / lengths[:, None]
+    up, down = levels[1:-1] - levels[:-2], levels[1:-1] - levels[2:]
+    returns = (2 * np.abs(up - down) < np.abs(up + down)).any(axis=1)
+    lone = returns & (lengths[1:-1] <= longest) & (np.minimum(lengths[:-2], lengths[2:]) > 2)
+    return series.index[np.repeat(np.pad(lone, 1), lengths)] if len(lone) else series.index[:0]
+
+
+def excerpt(series: Series, heights: NDArray[Any]) -> tuple[Series, NDArray[Any]]:
+    """What to compare families on, and its spikes' heights. Of a long series that is evenly spread windows
+    and the surroundings of any hugest spikes, with the gaps in x closed."""
     n = len(heights)
-    if n <= _WINDOWS * _WINDOW:
-        return np.arange(n)
+    if n <= LONG:
+        return series, heights
     firsts = np.linspace(0, n - _WINDOW, _WINDOWS).astype(int)
     parts = [np.arange(first, first + _WINDOW) for first in firsts]
     huge = [at for at in (heights.argmin(), heights.argmax()) if abs(heights[at]) > _HUGE]
-    return np.unique(np.concatenate(parts + [np.arange(at - 32, at + 32).clip(0, n - 1) for at in huge]))
+    chosen = np.unique(np.concatenate(parts + [np.arange(at - 32, at + 32).clip(0, n - 1) for at in huge]))
+    x = np.cumsum(series.x[chosen] - series.x[(chosen - 1).clip(0)])
+    return series.part(chosen)._replace(x=x), heights[chosen]
+
+
+def overview(series: Series) -> Series:
+    """The means of blocks of a long series, which show what is too slow for an excerpt."""
+    length = max(len(series.y) // (_WINDOWS * _WINDOW), 4)
+    count = len(series.y) // length
+    y, x = (a[: count * length].reshape(count, length, *a.shape[1:]).mean(axis=1) for a in series[:2])
+    return Series(y, x, {}, np.arange(count))
 
 
 def unrounded(series: Series) -> tuple[Series, float]:

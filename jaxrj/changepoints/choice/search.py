@@ -78,9 +78,10 @@ class Search:
 
     def prune(self, changes: NDArray[Any], free: NDArray[Any]) -> NDArray[Any]:
         """Drop the changes that don't earn their prior cost, the weakest of neighbours first."""
-        settled, edges = self.target.at(free), np.concatenate([[0], changes, [self.n]])
+        family, edges = self.family.at(free), np.concatenate([[0], changes, [self.n]])
         while k := len(edges) - 2:
-            scores = settled.score(np.append(edges[:-1], edges[:-2]), np.append(edges[1:], edges[2:]))
+            begins, ends = np.concatenate([edges[:-1], edges[:-2]]), np.concatenate([edges[1:], edges[2:]])
+            scores = family.log_evidence(family.summarise(self.target.tables, begins, ends))
             gain = scores[:k] + scores[1 : k + 1] - scores[k + 1 :] + 1e-6 * (np.arange(k) % 2)
             inverse = 1 / np.diff(edges)  # the spread prior charges more for a sliver
             gain -= np.log(self.n / k * np.maximum((inverse[1:] + inverse[:-1]) * self.n / (4 * k), 1.0))

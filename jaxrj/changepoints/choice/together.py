@@ -24,7 +24,7 @@ def settle(family: Family, series: Series) -> tuple[Family, list[str]]:
     if series.y.ndim == 1 or isinstance(family, Columns):
         return family.with_defaults(series), []
     settled, remarks = for_each_column(family, series).with_defaults(series), []
-    part = series.part(screen.excerpt(np.zeros(len(series.y))))
+    part = screen.excerpt(series, np.zeros(len(series.y)))[0]
     found = Search(settled, part).run()
     if len(settled.learnt()) > _MOST_LEARNT:
         estimates = settled.values(found.free).items()

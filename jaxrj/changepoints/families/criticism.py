@@ -69,7 +69,7 @@ def misshapen(scores: NDArray[Any]) -> bool:
     hints = [
         np.abs(np.mean(unit * (squares - 3), axis=0)) / math.sqrt(6),
         np.mean(squares * squares - 3, axis=0) / math.sqrt(24),
-        np.abs(np.mean(scores < special.ndtri(0.1), axis=0) - 0.1) / 0.3,
+        np.abs(np.mean(unit < special.ndtri(0.1), axis=0) - 0.1) / 0.3,
     ]
     return bool(np.max(hints) * math.sqrt(len(scores)) > _HINT)
 

@@ -56,7 +56,7 @@ class Exponential(Family):
     noise_rate: Any = None
     height_rate: Any = None
     origin: Any = None
-    shared_noise: bool = static(True)
+    shared_noise: bool = static(default=True)
 
     def __post_init__(self) -> None:
         choice("shared_noise", self.shared_noise, (True, False))

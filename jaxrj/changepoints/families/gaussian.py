@@ -28,8 +28,8 @@ class Gaussian(NormalNoise):
         resolution: the step that y was rounded to, or 0. By default it is read from y, if y has many ties.
     """
 
-    changes: str = static("mean")
-    autocorrelated: bool = static(False)
+    changes: str = static(default="mean")
+    autocorrelated: bool = static(default=False)
     noise: Any = None
     correlation: Any = None
     level: Any = None

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxrj.changepoints.families import scales
 from jaxrj.changepoints.families.base import Series, segment_means, segment_prior
 from jaxrj.changepoints.families.normal_noise import NormalNoise, Product, Regression
 from jaxrj.changepoints.families.tables import prefix_sums, range_sum
@@ -33,8 +34,8 @@ class Linear(NormalNoise):
         slope_sd: each slope is Normal(0, slope_sd), per unit of x. Dates count in days.
     """
 
-    autocorrelated: bool = static(False)
-    shared_noise: bool = static(True)
+    autocorrelated: bool = static(default=False)
+    shared_noise: bool = static(default=True)
     noise: Any = None
     correlation: Any = None
     level: Any = None
@@ -58,11 +59,13 @@ class Linear(NormalNoise):
         family = super().with_defaults(series)
         if series is None:
             return family.filled(slope_sd=Gamma(8, 80))
-        gentle = family.level.sd / (float(np.ptp(series.x)) or 1.0)
+        gentle = scales.spread(series.y) / (float(np.ptp(series.x)) or 1.0)
         return family.filled(slope_sd=LogUniform(gentle / 3, gentle * max(len(series.x) / 4, 3)))
 
     def guess(self, series: Series) -> dict[str, float]:
-        return super().guess(series) | {"slope_sd": 3 * self.level.sd / (float(np.ptp(series.x)) or 1.0)}
+        return super().guess(series) | {
+            "slope_sd": 3 * scales.spread(series.y) / (float(np.ptp(series.x)) or 1.0)
+        }
 
     def tables(self, series: Series, size: int) -> dict[str, Any]:
         tables = super().tables(series, size)

@@ -26,6 +26,9 @@ from jaxrj.priors.continuous import parameter
 from jaxrj.priors.settings import choice, number
 
 OWN_SHAPE = 1.0  # a segment's own variance is InverseGamma(OWN_SHAPE, OWN_SHAPE · noise²)
+# The level's prior is at least this many times the noise between neighbours. Levels that were expected to
+# differ by no more than the noise's own slow swings would be found in any series.
+_WIDTH = {False: 5.0, True: 30.0}
 _FINEST = 3e-7  # times √n: noise any smaller, relative to the levels, is lost in sums of squares
 
 
@@ -76,8 +79,9 @@ class NormalNoise(Family):
             return self.filled(noise=Gamma(8, 8), level=Normal(0, 3), correlation=correlation, resolution=0.0)
         y, spread = series.y, scales.spread(series.y)
         step = scales.rounding_step(y) if self.resolution is None else self.resolution
-        lowest = max(scales.noise_sd(y) / 30, min(step, spread) / 30, _FINEST * math.sqrt(len(y)) * spread)
-        level = Normal(y[0] + np.mean(y - y[0]), spread)
+        rough = scales.noise_sd(y)
+        lowest = max(rough / 30, min(step, spread) / 30, _FINEST * math.sqrt(len(y)) * spread)
+        level = Normal(y[0] + np.mean(y - y[0]), max(spread, _WIDTH[self.autocorrelated] * rough))
         noise = LogUniform(lowest, 2 * spread)
         return self.filled(noise=noise, level=level, correlation=correlation, resolution=step)
 

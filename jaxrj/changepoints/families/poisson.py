@@ -38,7 +38,7 @@ class Poisson(Family):
     """
 
     rate: Any = None
-    overdispersed: bool = static(False)
+    overdispersed: bool = static(default=False)
     dispersion: Any = None
 
     data_names = ("exposure",)
