@@ -39,8 +39,7 @@ def _on_measures(fit: Any, answer: list[str], fields: dict[str, Any]) -> Report:
         kernel, marginal, component = (type(part).__name__ for part in fit.model.parts)
         model = f"{kernel} kernel, {marginal} marginal, {component} components."
         about = [model, *fit.describe_parameters(), fit.verdict()]
-    labels = {name: fit.notes[name] for name in ("x_label", "y_label") if name in fit.notes}
-    return Report(fit, answer + about, _fields(fit) | fields, lambda: fit.plot(**labels))
+    return Report(fit, answer + about, _fields(fit) | fields, fit.plot)
 
 
 def plain_report(fit: Any) -> Report:
