@@ -48,12 +48,13 @@ class Changepoints:
             )
         choice("spacing", self.spacing, ("spread", "uniform"))
         choice("moves", self.moves, ("collapsed", "green"))
+        count = self.count or Geometric(Beta(1, 1))
         vars(self).update(
-            count=self.count or Geometric(Beta(1, 1)),
+            count=count,
             k_max=None if self.k_max is None else integer("k_max", self.k_max),
             min_length=integer("min_length", self.min_length, 1),
         )
-        self.count.log_weight(np.arange(1), self.k_max)
+        count.log_weight(np.arange(1), self.k_max)
         if self.moves == "green" and not isinstance(self.family, Exponential | None):
             raise ValueError('moves="green" is for families.Exponential alone. Leave moves out.')
         if self.moves == "green":

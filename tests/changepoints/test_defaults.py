@@ -179,9 +179,14 @@ def test_columns_pool_changes_too_small_for_any_one():
     assert fit.changes[0].size.shape == (8,)
 
 
+def test_a_constant_column_hides_nothing():
+    assert_changes(fitted(np.column_stack([STEP + rng().normal(size=N), np.ones(N)])), [120])
+
+
 def test_copies_of_a_column_count_once():
     y = rng().normal(size=(N, 1)) + 0.01 * rng(1).normal(size=(N, 4))
     assert chosen(y).family.overlap == pytest.approx(4, rel=0.01)
+    assert chosen(rng().random((N, 4)) < 0.3).family.overlap == 1
 
 
 def test_a_wandering_series_is_outlined():

@@ -67,7 +67,8 @@ def choose(series: Series) -> Choice:
         return _binomial(series)
 
     heights = np.zeros(len(series.y)) if series.data else screen.spike_heights(series)
-    contest = Contest(*screen.excerpt(series, heights))
+    part, tall = screen.excerpt(series, heights)
+    contest = Contest(screen.varying(part), tall)
     contest.enter_all()
     contest.rematch()
     leader, reason = contest.verdict()

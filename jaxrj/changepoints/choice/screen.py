@@ -71,6 +71,13 @@ def excerpt(series: Series, heights: NDArray[Any]) -> tuple[Series, NDArray[Any]
     return series.part(chosen)._replace(x=x), heights[chosen]
 
 
+def varying(series: Series) -> Series:
+    """Without constant columns, which any family fits as closely as it is allowed to."""
+    if series.y.ndim == 1 or not (moves := np.ptp(series.y, axis=0) > 0).any():
+        return series
+    return series.column(int(moves.argmax())) if moves.sum() == 1 else series._replace(y=series.y[:, moves])
+
+
 def overview(series: Series) -> Series:
     """The means of blocks of a long series, which show what is too slow for an excerpt."""
     length = max(len(series.y) // (_WINDOWS * _WINDOW), 4)

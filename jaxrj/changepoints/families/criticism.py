@@ -4,6 +4,7 @@ A fault must be both beyond chance and large enough to matter, since a long seri
 """
 
 import math
+import zlib
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,18 @@ from scipy import special
 
 _SURE = 4.0  # standard errors
 _HINT = 2.5
+_AMPLE = 0.25  # residuals with less than this share of the variance allowed can't cause false changes
 _LAGS = 60
+
+
+def dither(y: NDArray[Any]) -> NDArray[Any]:
+    """Uniform numbers for breaking ties: the same for a series in any units, and unrelated between series."""
+    return np.random.default_rng(zlib.crc32(np.packbits(y[1:] > y[:-1]).tobytes())).random(len(y))
 
 
 def scores_between(below: NDArray[Any], through: NDArray[Any]) -> NDArray[Any]:
     """Normal scores of discrete values, from P(Y < y) and P(Y ≤ y), with ties broken at random."""
-    share = np.random.default_rng(0).random(len(below))
-    return normal_scores(below + share * (through - below))
+    return normal_scores(below + dither(through) * (through - below))
 
 
 def normal_scores(probability: NDArray[Any]) -> NDArray[Any]:
@@ -39,7 +45,7 @@ def faults(scores: NDArray[Any], edges: NDArray[Any]) -> dict[str, str]:
         found["slivers"] = f"{slivers:,} segments hold only one or two points, which may be outliers"
     scores, lengths = scores[np.repeat(lengths > 2, lengths)], lengths[lengths > 2]
     n = len(scores)
-    if n < 12 or not (variance := float(np.mean(scores**2))) > 0:
+    if n < 12 or not (variance := float(np.mean(scores**2))) > _AMPLE:
         return found
     error = _SURE / math.sqrt(n)
     if variance > 1 + max(0.3, error * math.sqrt(2)):

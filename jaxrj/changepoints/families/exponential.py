@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from jaxrj.changepoints.families import own_noise
 from jaxrj.changepoints.families.base import Family, Series, segment_means
-from jaxrj.changepoints.families.criticism import normal_scores
+from jaxrj.changepoints.families.criticism import dither, normal_scores
 from jaxrj.changepoints.families.scales import rounding_step
 from jaxrj.changepoints.families.tables import (
     prefix_sums,
@@ -124,8 +124,8 @@ class Exponential(Family):
         return own["heights"] + rng.exponential(size=len(series.x)) / own.get("noise_rate", self.noise_rate)
 
     def residuals(self, series: Series, edges: NDArray[Any]) -> NDArray[Any]:
-        lengths, rng = np.diff(edges), np.random.default_rng(0)
-        y = series.y - series.y.min() + rounding_step(series.y) * rng.random(len(series.y))
+        lengths, uniform = np.diff(edges), dither(series.y)
+        y = series.y - series.y.min() + rounding_step(series.y) * uniform
         excess = y - np.repeat(np.minimum.reduceat(y, edges[:-1]), lengths)
         noise = (
             excess / segment_means(excess, edges).clip(1e-300)
@@ -133,8 +133,7 @@ class Exponential(Family):
             else excess * self.noise_rate
         )
         # The excesses over a minimum are exponential again. The minimum itself says nothing.
-        noise[noise == 0] = rng.exponential(size=np.count_nonzero(noise == 0))
-        return normal_scores(-np.expm1(-noise))
+        return normal_scores(np.where(noise > 0, -np.expm1(-noise), uniform[::-1]))
 
     def summarise(self, tables: Tables, start: Array, end: Array) -> Summary:
         count = (end - start).astype(float)

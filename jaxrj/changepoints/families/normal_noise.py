@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from jaxrj.changepoints.families import scales
 from jaxrj.changepoints.families.base import Family, Series, segment_means
+from jaxrj.changepoints.families.criticism import dither
 from jaxrj.changepoints.families.tables import prefix_sums, range_sum
 from jaxrj.jump.elementary import log, log_gamma, namespace
 from jaxrj.jump.padded import take, widen
@@ -192,7 +193,7 @@ class NormalNoise(Family):
             firsts = noise[edges[:-1]] * math.sqrt(1 - self.correlation**2)
             noise[1:] -= self.correlation * noise[:-1]
             noise[edges[:-1]] = firsts
-        noise += self.resolution / self.noise * (np.random.default_rng(0).random(len(noise)) - 0.5)
+        noise += self.resolution / self.noise * (dither(series.y) - 0.5)
         return noise / np.sqrt(segment_means(noise**2, edges).clip(1e-300)) if self.own_noise else noise
 
     def options(self) -> list[str]:
