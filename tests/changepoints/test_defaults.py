@@ -197,6 +197,14 @@ def test_a_wandering_series_is_outlined():
     assert [change.index for change in fit.changes] == pytest.approx([200], abs=N / 20)
 
 
+def test_drift_between_clear_steps_is_left_to_robust():
+    random, n = rng(), 3000
+    y = np.repeat(np.resize([0, 30, 10, 50], 15), 200) + 0.2 * ar(random, n, 0.99) + random.standard_t(1.5, n)
+    family = chosen(y).family
+    assert family.name == "Robust"
+    assert family.drift > 0
+
+
 def test_an_explicit_family_is_obeyed_and_criticised():
     fit = jaxrj.sample(jaxrj.Changepoints(families.Gaussian()), spiked(KINDS["Gaussian"](rng())))
     assert isinstance(fit.model.family, families.Gaussian)

@@ -72,7 +72,11 @@ def choose(series: Series) -> Choice:
     contest.enter_all()
     contest.rematch()
     leader, reason = contest.verdict()
-    family, remarks = leader.family, [reason]
+    # The comparison is of Robust without its allowance for drift, which blunts its evidence on purpose.
+    family, remarks = Robust() if isinstance(leader.family, Robust) else leader.family, [reason]
+    if drift.beside_clear_steps(leader.found, part, tall):
+        drifting = "Chose Robust, as the series has spikes and a level that drifts between clear steps."
+        return Choice(Robust(), series, remarks if isinstance(family, Robust) else [drifting])
     if (aside := _set_aside(leader, series, heights)).any():
         series, spikes = series.part(~aside), series.index[aside]
         listed = ", ".join(map(str, spikes[:5])) + ", …" * (len(spikes) > 5)
@@ -81,6 +85,6 @@ def choose(series: Series) -> Choice:
     if drift.wanders(leader.found, rivals):
         call = family.describe() + "()" * (family.describe() == family.name)
         family, remarks[0] = drift.outline(series), drift.REMARK.format(call)
-    elif (family := with_any_trend(family, series)) is not leader.family:
-        remarks[0] = f"Chose {family.describe()}, as the series has a slow trend."
+    elif (sloping := with_any_trend(family, series)) is not family:
+        family, remarks[0] = sloping, f"Chose {sloping.describe()}, as the series has a slow trend."
     return Choice(family, series, remarks)

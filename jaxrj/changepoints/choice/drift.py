@@ -13,10 +13,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from jaxrj.changepoints.choice.search import Assessment
 from jaxrj.changepoints.families import Columns, Family, Linear
 from jaxrj.changepoints.families.base import Series
-from jaxrj.changepoints.families.criticism import faults
+from jaxrj.changepoints.families.criticism import correlations, faults
+from jaxrj.changepoints.families.robust_pilot import Pilot
 from jaxrj.changepoints.families.scales import spread
 
 _PERSISTENT = 0.8  # the AR(1) coefficient from which noise is hard to tell from signal
+_SMOOTH = 0.3  # the correlation of successive moves, which is at most 0 under AR(1) noise
+_MANY = 10
 _POINTS = 400  # the whole series, however long, counts as this many with noise of its own variance
 _STEEP = 4.0  # a typical slope crosses the levels' spread this many times in the series
 
@@ -47,13 +50,24 @@ def wanders(leader: Assessment, rivals: list[Assessment]) -> bool:
     if leader.family.name == "Linear":  # its bends may be the doing of a random walk
         suspects += [rival for rival in rivals if len(rival.changes) < len(leader.changes)]
     persistent = np.any([_persistent(suspect) for suspect in suspects], axis=0)
+    bends = any(rival.family.name == "Linear" and len(rival.changes) for rival in rivals)
     for j in np.flatnonzero(persistent):
+        y = leader.series.columns()[j].y
         if len(leader.changes):
-            if not _mostly_jumps(leader.series.columns()[j].y, leader.changes):
+            if not _mostly_jumps(y, leader.changes):
                 return True
-        elif faults(leader.residuals().reshape(len(leader.series.y), -1)[:, j], leader.edges):
+            continue
+        unexplained = faults(leader.residuals().reshape(len(y), -1)[:, j], leader.edges)
+        if unexplained or (bends and correlations(np.diff(y))[:1].sum() > _SMOOTH):
             return True
     return False
+
+
+def beside_clear_steps(leader: Assessment, series: Series, heights: np.ndarray) -> bool:
+    """Whether a spiky series drifts a little between much larger steps. Only `Robust` can ignore that: the
+    other families gain evidence by following it with many small changes."""
+    busy = min(np.count_nonzero(heights), len(leader.changes)) >= _MANY
+    return busy and series.y.ndim == 1 and Pilot.of(series.y).drift() > 0
 
 
 def outline(series: Series) -> Family:

@@ -35,7 +35,7 @@ def correlations(scores: NDArray[Any]) -> NDArray[Any]:
     """The autocorrelations from lag 1 up, in at most the first 16,384 scores."""
     scores = scores[:16384] - scores[:16384].mean()
     products = [scores[lag:] @ scores[:-lag] for lag in range(1, min(_LAGS, len(scores) // 3) + 1)]
-    return np.array(products) / max(scores @ scores, 1e-300)
+    return np.array(products, float) / max(scores @ scores, 1e-300)
 
 
 def faults(scores: NDArray[Any], edges: NDArray[Any]) -> dict[str, str]:
