@@ -3,8 +3,8 @@
     python experiments/record_timings.py [FOLDER]
 
 steps.csv times one SHA-256 hash again and again, while the size of its input changes at known runs. A run
-can be delayed but never hurried, so the times lie on a floor that steps. sizes.csv times a sort of a list of
-random length, so that the whole distribution of times moves with the length.
+can be delayed but never hurried, so the times lie on a floor that steps. searches.csv times a search for a
+random item in a list of random length, so that both the middle and the spread of the times grow with it.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 SEGMENTS = [(300, 64), (220, 72), (260, 66), (120, 80), (300, 70)]  # runs, kilobytes
-SORTS = 400
+SEARCHES = 200
 
 
 def microseconds(operation, argument):
@@ -30,9 +30,10 @@ def steps():
     return [(run, microseconds(hashlib.sha256, inputs[size]), size) for run, size in enumerate(sizes)]
 
 
-def sorts():
-    lists = [[random.random() for _ in range(random.randint(100, 2000))] for _ in range(SORTS)]
-    return [(len(items), microseconds(sorted, items)) for items in lists]
+def searches():
+    items = list(range(10_000))
+    lengths = [random.randint(1000, len(items)) for _ in range(SEARCHES)]
+    return [(length, microseconds(items[:length].index, random.randrange(length))) for length in lengths]
 
 
 def main():
@@ -42,7 +43,7 @@ def main():
     random.seed(0)
     for name, header, record in (
         ("steps.csv", ["run", "microseconds", "kilobytes"], steps),
-        ("sizes.csv", ["length", "microseconds"], sorts),
+        ("searches.csv", ["length", "microseconds"], searches),
     ):
         record()  # lets the clock rate and the caches settle
         rows = record()

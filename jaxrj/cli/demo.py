@@ -35,7 +35,7 @@ def demo(
         out = Path("jaxrj-demo" if os.access(".", os.W_OK) else tempfile.mkdtemp(prefix="jaxrj-demo-"))
     out = out.expanduser()
     out.mkdir(parents=True, exist_ok=True)
-    steps, sizes = str(_DATA / "steps.csv"), str(_DATA / "sizes.csv")
+    steps, searches = str(_DATA / "steps.csv"), str(_DATA / "searches.csv")
 
     known = np.flatnonzero(np.diff(read_series(steps, "kilobytes", "run").y)) + 1
     size = float(f"{0.03 * np.median(read_series(steps, 'microseconds', 'run').y):.1g}")
@@ -50,9 +50,9 @@ def demo(
     )
 
     say(
-        "\n2. Density regression. These are real timings of sorting lists of random length.\n"
-        "$ jaxrj density sizes.csv --y microseconds --x length\n"
+        "\n2. Density regression. These are real timings of searching lists of random length.\n"
+        "$ jaxrj density searches.csv --y microseconds --x length\n"
     )
     plot, save = str(out / "density.png"), str(out / "density.nc")
-    second = density(sizes, "microseconds", ["length"], plot=plot, save=save, seed=seed, chains=chains)
+    second = density(searches, "microseconds", ["length"], plot=plot, save=save, seed=seed, chains=chains)
     return max(first, second)
