@@ -65,12 +65,12 @@ def oracle(model, y, x):
 def test_evidence_matches_weighted_partitions(kernel, marginal, component):
     model = jaxrj.DensityRegression(kernel, marginal, component)
     expected, error = oracle(model, Y, X)
-    runs = [jaxrj.particle_filter(model, Y, X, seed=seed) for seed in range(10)]
+    runs = [jaxrj.particle_filter(model, Y, X, 4096, seed) for seed in range(10)]
     found = np.array([run.log_evidence for run in runs])
     assert abs(found.mean() - expected) < min(0.05, 4 * np.hypot(error, stats.sem(found)))
 
     # The last observation's density is also a forecast, which is computed another way.
-    before = jaxrj.particle_filter(model, Y[:-1], X[:-1])
+    before = jaxrj.particle_filter(model, Y[:-1], X[:-1], 4096)
     last = np.array([run.log_predictive[-1] for run in runs])
     assert abs(before.log_density(Y[-1], X[-1]) - last.mean()) < 5 * last.std(ddof=1)
 
@@ -90,6 +90,14 @@ def test_no_later_data_are_used_and_updates_change_nothing(learnt, tmp_path):
     assert resumed.log_evidence == pytest.approx(learnt.log_predictive.sum())
     assert str(resumed) == str(learnt)
     assert len(early.log_predictive) == 40
+
+
+def test_the_default_opening_has_more_particles_and_hides_its_seam(tmp_path):
+    whole, early = jaxrj.particle_filter(FIXED, SERIES[:20]), jaxrj.particle_filter(FIXED, SERIES[:5])
+    assert whole.effective_particles[:12].min() > whole.particles >= whole.effective_particles[12:].max()
+    early.update(SERIES[5:12]).save(tmp_path / "filter.nc")
+    resumed = jaxrj.load(tmp_path / "filter.nc").update(SERIES[12:20])
+    np.testing.assert_array_equal(resumed.log_predictive, whole.log_predictive)
 
 
 def test_an_update_leaves_the_past_untouched(learnt):
@@ -148,14 +156,14 @@ def test_gaps_dates_and_order():
     dated = jaxrj.particle_filter(FIXED, pd.Series(y, days).iloc[order])
     np.testing.assert_array_equal(dated.log_predictive, plain.log_predictive[order])
     assert dated.sd("2021-02-25") == plain.sd(52)
-    assert dated.update([np.nan, 1.0]).log_evidence == plain.update([np.nan, 1.0]).log_evidence
-    assert dated.update(1.0, "2021-03-01").log_evidence == plain.update(1.0, 56).log_evidence
+    assert dated.update([np.nan, 1.0]).log_predictive[-1] == plain.update([np.nan, 1.0]).log_predictive[-1]
+    assert dated.update(1.0, "2021-03-01").log_predictive[-1] == plain.update(1.0, 56).log_predictive[-1]
 
 
 def test_slots_grow_when_they_are_too_few(monkeypatch):
     monkeypatch.setattr(start, "_slots", lambda model: 6)
     model = jaxrj.DensityRegression(OU, marginals.Dirichlet(1.2), RETURNS)
-    cloud = jaxrj.particle_filter(model, SERIES[:40]).progress.cloud
+    cloud = jaxrj.particle_filter(model, SERIES[:40], particles=4096).progress.cloud
     assert len(cloud.shares) > 6
     assert cloud.spilled.mean() < 2 * advance.SPILL
     np.testing.assert_allclose(cloud.shares.sum(axis=0) + cloud.dust, 1)

@@ -19,6 +19,7 @@ from jaxrj.priors.settings import replace
 
 SPILL = 1e-3  # slots are added once the smallest atom that a particle holds has this share, on average
 _CHUNK = 1024
+OPENING = 12  # observations, for which there may be more particles than later
 _UNEVEN = 0.5  # of the particles: fewer effective ones than this are resampled
 _JITTER = 0.2  # of the parameters' variance is drawn afresh at each resampling
 
@@ -44,15 +45,25 @@ def capacity(atoms: float) -> int:
     return power * 3 // 4 if 4 < atoms <= power * 3 // 4 else power
 
 
+def _select(stream: Stream, cloud: Cloud, count: int) -> Cloud:
+    from blackjax.smc import resampling
+
+    ancestors = resampling.systematic(stream.key(), jnp.exp(cloud.log_weight), count)
+    new = jax.tree.map(lambda array: jnp.take(array, ancestors, axis=-1, mode="clip"), cloud)
+    return new._replace(log_weight=jnp.full(count, -np.log(count)))
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _thin(seed: Array, cloud: Cloud, count: int) -> Progress:
+    thinned = _select(Stream(seed).at(0), cloud, count)  # nothing is resampled before the first step
+    return Progress(thinned, jnp.int64(OPENING), jnp.float64(count))
+
+
 def _resample(stream: Stream, model: DensityRegression, cloud: Cloud, effective: Array) -> Cloud:
     """Parameters are shrunk towards their mean and jittered, which keeps their mean and covariance (Liu and
     West 2001). When few particles survive, they are spread out again, as their covariance says little."""
-    from blackjax.smc import resampling
-
     weights, (learnt, count) = jnp.exp(cloud.log_weight), cloud.free.shape
-    ancestors = resampling.systematic(stream.key(), weights, count)
-    new = jax.tree.map(lambda array: jnp.take(array, ancestors, axis=-1, mode="clip"), cloud)
-    new = new._replace(log_weight=jnp.full(count, -np.log(count)))
+    new = _select(stream, cloud, count)
     if not learnt:
         return new
     mean = (cloud.free @ weights)[:, None]
@@ -126,7 +137,7 @@ def _with_room(cloud: Cloud) -> Cloud:
 
 
 def advance(
-    model: DensityRegression, seed: int, progress: Progress, rows: Row
+    model: DensityRegression, seed: int, particles: int, progress: Progress, rows: Row
 ) -> tuple[Progress, NDArray[Any]]:
     """`run_chunk` through all the rows. The answer doesn't depend on how a series is cut into calls."""
     sums, records, done = tables(model.marginal), [], 0
@@ -136,7 +147,10 @@ def advance(
             index, before = np.arange(done, done + _CHUNK), int(progress.steps)
             chunk = jax.tree.map(functools.partial(take, index=index), rows)
             progress = progress._replace(cloud=_with_room(progress.cloud))
-            result = run_chunk(model, sums, key, progress, chunk, min(len(rows.y) - done, _CHUNK))
+            if before == OPENING and len(progress.cloud.dust) > particles:
+                progress = jax.tree.map(np.asarray, _thin(key, progress.cloud, particles))
+            most = OPENING - before if len(progress.cloud.dust) > particles else _CHUNK
+            result = run_chunk(model, sums, key, progress, chunk, min(len(rows.y) - done, most))
             progress, record = jax.tree.map(np.asarray, result)
             records.append(record[: progress.steps - before])
             done += len(records[-1])

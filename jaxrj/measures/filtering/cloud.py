@@ -76,12 +76,13 @@ def _put(array: Array, index: Any, values: Array) -> Array:
 def _for_each(due: Array, change: Callable[[Array, T], T], state: T) -> T:
     """`change(index, state)` for blocks of the particles that are due, which are usually few. The last block
     is padded with indices past the end."""
-    size, ranks = max(len(due) // 16, 1), jnp.cumsum(due, dtype=jnp.int32)
-    lanes = jnp.arange(size, dtype=jnp.int32)
+    count, ranks = len(due), jnp.cumsum(due, dtype=jnp.int32)
+    size, lanes = max(count // 32, 1), jnp.arange(count, dtype=jnp.int32)
+    padding = count + jnp.arange(count + size, dtype=jnp.int32)
+    queue = _put(padding, jnp.where(due, ranks - 1, count + size + lanes), lanes)
 
     def block(turn: Array, state: T) -> T:
-        index = jnp.searchsorted(ranks, turn * size + lanes + 1)
-        return change(jnp.where(index < len(due), index, index + lanes), state)
+        return change(lax.dynamic_slice_in_dim(queue, turn * size, size), state)
 
     return lax.fori_loop(jnp.int32(0), (ranks[-1] + size - 1) // size, block, state)
 
@@ -178,11 +179,13 @@ def _weigh(cloud: Cloud, component: Component, log_fresh: Array, y: Array, x: Ar
         return tuple(map(jnp.add, sums, terms)), None
 
     def passed(chosen: Array, below: Array) -> tuple[Array, None]:
-        return chosen + (below < uniform * total), None
+        return chosen + (below < threshold), None
 
     slots = cloud.shares, cloud.atoms, cloud.statistics[0]
     total, below = lax.scan(add, cloud.dust * fresh, slots)
-    chosen = lax.scan(passed, jnp.full(total.shape, -1, jnp.int32), below, unroll=8)[0]
+    threshold = uniform * total
+    # Unrolled, this loop would be fused into each of its users, and repeated for every slot.
+    chosen = lax.scan(passed, jnp.full(total.shape, -1, jnp.int32), below)[0]
     sums = lax.scan(moments, (jnp.zeros_like(total),) * 3, slots, unroll=8)[0]
     return level + log(jnp.maximum(total, 1e-300)), chosen, sums
 
@@ -197,12 +200,12 @@ def _allocate(
         jnp.where(is_chosen, jnp.where(counts > 0, old, 0.0) + new, old)
         for old, new in zip(cloud.statistics[::-1], component.statistics(y, [x])[::-1], strict=True)
     )[::-1]
-    is_new = jnp.take_along_axis(statistics[0], chosen[None], axis=0, mode="clip")[0] == 1
+    is_new = jnp.take_along_axis(statistics[0], jnp.maximum(chosen, 0)[None], axis=0, mode="clip")[0] == 1
     each = stream.fork()
 
     def change(index: Array, atoms: tuple[Array, ...]) -> tuple[Array, ...]:
         own, slot = _pick((component, chosen), index)
-        seen = jnp.stack([each.at[slot, index].get(mode="clip") for each in statistics], axis=-1)
+        seen = jnp.stack([entry.at[slot, index].get(mode="clip") for entry in statistics], axis=-1)
         axes = jax.tree.map(lambda leaf: 0 if jnp.ndim(leaf) else None, own)
         draw = jax.vmap(lambda part, lane, row: part.draw(each.at(lane), row), (axes, 0, 0), 1)
         *rest, log_variance = draw(own, index, jnp.where(index[:, None] < len(chosen), seen, 0.0))

@@ -45,6 +45,7 @@ class Filtered:
 
     model: DensityRegression  # with its defaults settled
     seed: int
+    particles: int
     progress: Progress
     centring: Centring | None = None
     log_evidence: float = 0.0
@@ -76,7 +77,7 @@ class Filtered:
         gaps = np.append(np.inf, np.diff(inputs.as_numbers(known)))[-len(x) :].clip(max=1e300)
         centring, fitted = self.centring.follow(y[order]) if self.centring else (None, {})
         rows = Row(y[order], times[order], gaps, {name: values[:-1] for name, values in fitted.items()})
-        progress, record = advance(self.model, self.seed, self.progress, rows)
+        progress, record = advance(self.model, self.seed, self.particles, self.progress, rows)
         back, component = np.argsort(order), self.model.component
         outcome = Outcome(*record[back].T[: len(Outcome._fields)])
         means = dict(zip(self.model.learnt(), record[back].T[len(outcome) :], strict=True))
@@ -137,10 +138,6 @@ class Filtered:
     def effective_particles(self) -> NDArray[Any]:
         """After each observation. Where it is small, that observation's log density is rough."""
         return self._history["effective"]
-
-    @property
-    def particles(self) -> int:
-        return len(self.progress.cloud.dust)
 
     @property
     def parameter_means(self) -> Arrays:
@@ -211,10 +208,12 @@ class Filtered:
             f"Particle filter, {parts}: {seen:,} observations up to {place(self.last[0])}.",
             f"Log evidence: {self.log_evidence:,.2f}, or {self.log_evidence / seen:.4f} an observation.",
             *(
-                f"{name}: {median:.4g} (90% in {low:.4g} to {high:.4g})"
+                "{}: {} (90% in {} to {})".format(
+                    name, *map(text.level_format(high - low), (median, low, high))
+                )
                 for name, (low, median, high) in self.parameter_quantiles().items()
             ),
-            f"Effective particles, of {self.particles:,}: usually {np.median(effective):,.0f}, and at the least "
+            f"Effective particles, of {len(self.progress.cloud.dust):,}: usually {np.median(effective):,.0f}, and at the least "
             f"{effective.min():,.0f}, at {place(x[effective.argmin()])}.",
         ]
         if few := int((effective < _FEW).sum()):
@@ -241,7 +240,10 @@ class Filtered:
             "history": storage.group(self._history, ("observation",)),
             "particles": storage.group(state),
         }
-        details = {name: vars(self)[name] for name in ("model", "seed", "centring", "log_evidence", "notes")}
+        details = {
+            name: vars(self)[name]
+            for name in ("model", "seed", "particles", "centring", "log_evidence", "notes")
+        }
         return storage.tree(self.kind, groups, json.dumps(encode(details | {"progress": [steps, effective]})))
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -21,6 +21,7 @@ from jaxrj.run import inputs
 
 WINDOW = 30
 _PARTICLES = 4096
+_OPENING_SLOTS = 2**21  # over all the particles
 
 
 def _settle(
@@ -48,12 +49,14 @@ def _slots(model: DensityRegression) -> int:
     return capacity(1.15 * atoms + 2)
 
 
-def _begin(model: DensityRegression, rng: np.random.Generator, particles: int) -> Progress:
+def _begin(model: DensityRegression, rng: np.random.Generator, particles: int | None) -> Progress:
     """Empty measures. The first observation follows an endless gap, which makes them stationary."""
+    room = _slots(model)
+    particles = particles or _PARTICLES << int(np.clip(np.log2(_OPENING_SLOTS / room / _PARTICLES), 0, 5))
     priors = [prior for part in model.parts for prior in part.priors()]
     strata = [(rng.permutation(particles) + rng.random(particles)) / particles for _ in priors]
     free = [prior.unconstrain(prior.quantile(p)) for prior, p in zip(priors, strata, strict=True)]
-    component, each, slots = model.component, np.zeros(particles), np.zeros((_slots(model), particles))
+    component, each, slots = model.component, np.zeros(particles), np.zeros((room, particles))
     cloud = Cloud(
         shares=slots,
         statistics=(slots,) * len(component.statistics(0.0, [0.0])),
@@ -81,7 +84,8 @@ def particle_filter(
             `Normal`.
         y: the series, with NaN for gaps.
         x: numbers or dates, which may be irregular, tied or unsorted.
-        particles: 4,096 by default. Monte Carlo error falls as its square root.
+        particles: Monte Carlo error falls as its square root. The default is 4,096, and up to 32 times as many
+            for the first 12 observations, which meet the whole breadth of the prior.
     """
     if not isinstance(model, DensityRegression):
         raise ValueError(f"model must be a jaxrj.DensityRegression, not {model!r}.")
@@ -90,7 +94,7 @@ def particle_filter(
             f"model has kernel {type(model.kernel).__name__}, but the filter needs atoms that arrive and then "
             "fade at one rate. Use kernels.OrnsteinUhlenbeck(), or jaxrj.sample for this kernel."
         )
-    particles = integer("particles", _PARTICLES if particles is None else particles, 2)
+    particles = None if particles is None else integer("particles", particles, 2)
     rng = np.random.default_rng(seed := integer("seed", seed))
     inputs.observations(y, least=1)
     values, where = read(y, x)
@@ -98,4 +102,5 @@ def particle_filter(
     order = np.argsort(times, kind="stable")
     seen = order[inputs.observed(values[order])]
     settled, centring = _settle(model, values[seen], times[seen])
-    return Filtered(settled, seed, _begin(settled, rng, particles), centring).extended(values, where)
+    progress = _begin(settled, rng, particles)
+    return Filtered(settled, seed, particles or _PARTICLES, progress, centring).extended(values, where)
