@@ -103,7 +103,8 @@ def _statistics(states: RJState) -> dict[str, NDArray[Any]]:
 
 def _check_recovery(before: RJState, after: RJState) -> None:
     """Chains that start at exact draws end at exact draws, so any function's mean change is zero."""
-    shifts, ends = {}, _statistics(after)
+    shifts: dict[str, tuple[float, ...]] = {}
+    ends = _statistics(after)
     for name, start in _statistics(before).items():
         both = np.stack([start, ends[name]])
         if np.isnan(both).any():

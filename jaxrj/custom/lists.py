@@ -82,7 +82,7 @@ def coordinates(tree: Any) -> tuple[Array, Array, Callable[[Array], Any]]:
 
     def rebuild(vector: Array) -> Any:
         reals = iter(unravel(vector))
-        return structure.unflatten([next(reals) if is_real(leaf) else leaf for leaf in leaves])
+        return jax.tree.unflatten(structure, [next(reals) if is_real(leaf) else leaf for leaf in leaves])
 
     return vector, ravel_pytree(marks)[0].astype(bool), rebuild
 

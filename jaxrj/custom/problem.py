@@ -46,7 +46,7 @@ class ModelProblem:
         target, count = self.target, superchains * _CANDIDATES
         allowed = np.flatnonzero(np.isfinite(self.data.log_count))
         cumulative = special.softmax(self.data.log_count[allowed]).cumsum()
-        highest = max(np.searchsorted(cumulative, 0.97), 3)
+        highest = max(int(np.searchsorted(cumulative, 0.97)), 3)
         k = allowed[np.linspace(0, min(highest, len(allowed) - 1), superchains).round().astype(int)]
         shared = target.shared.draw(rng, {}, 1, count)[:, 0]
         items = target.item.draw(rng, target.shared.with_fixed(shared), target.k_max, count)

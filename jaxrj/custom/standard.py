@@ -42,7 +42,7 @@ class _OnList(Jump):
             )
         for_direction, key = jax.random.split(key)
         nodes[found[0]], log_ratio = self._edit(key, nodes[found[0]], jax.random.bernoulli(for_direction))
-        return structure.unflatten(nodes), log_ratio
+        return jax.tree.unflatten(structure, nodes), log_ratio
 
 
 @dataclasses.dataclass(frozen=True)

@@ -16,11 +16,12 @@ from jaxrj.custom.target import Data, Position, Target
 from jaxrj.custom.updates import Guide, Leap
 from jaxrj.jump.mixture import Ellipse, Mixture, fit_mixture
 from jaxrj.jump.stream import Stream
+from jaxrj.run.diagnostics import effective_sample_size
 from jaxrj.run.record import Record
 
 _POINTS = 1536  # the most that a mixture is fitted to
 _MERGES = 384  # tried at each adaptation
-_FIRST_LEAP = Leap(np.float64(0.02), np.int32(2))
+_FIRST_LEAP = Leap(np.float64(0.2), np.int32(2))
 _SHARED_COMPONENTS, _GAP_COMPONENTS = 4, 9
 
 
@@ -28,11 +29,10 @@ def _item_components(target: Target) -> int:
     return min(target.k_max, 48) + 8
 
 
-def _repeats(target: Target, data: Data, k: float, splitting: float, has_gradient: bool) -> NDArray[Any]:
-    """How often a step makes each move. `splitting` is how well splits do beside births, from 0 to 1."""
+def _repeats(target: Target, data: Data, k: float, splitting: float, updates: int) -> NDArray[Any]:
+    """How often a step makes each move. `splitting` is the acceptance of splits over that of births."""
     jumps = (np.isfinite(data.log_count).sum() > 1) * (14 + 2 * k)
-    splits = jumps * np.clip(splitting**2, 0.12, 0.5)
-    updates = 1 if has_gradient else 4
+    splits = jumps * np.clip(splitting**2 / (1 + splitting**2), 0.12, 0.75)
     return np.array(
         [jumps - splits, splits, updates * (2 + k / 2), updates * min(target.shared.size, 6)], np.int32
     )
@@ -46,13 +46,14 @@ def first_tuning(sampler: ModelSampler, data: Data, k: float, is_mass: NDArray[A
     shared = Mixture.broad(_SHARED_COMPONENTS, target.shared.size)
     gaps = Mixture.broad(_GAP_COMPONENTS, target.item.size)
     gaps.log_weight[:2], gaps.ellipse.spread[:2] = 0.0, np.where(is_mass, 0.25, [[0.2], [0.04]])
+    narrow = [x.ellipse._replace(spread=0.1 * x.ellipse.spread) for x in (item, shared)]
     return Tuning(
-        Guide(item, item.ellipse),
-        Guide(shared, shared.ellipse),
+        Guide.of(item)._replace(metric=narrow[0]),
+        Guide.of(shared)._replace(metric=narrow[1]),
         np.ones(len(item.log_weight)),
         Splits(gaps, np.full(target.item.size, 0.2), is_mass),
         _FIRST_LEAP,
-        _repeats(target, data, k, 1.0, False),
+        _repeats(target, data, k, 1.0, 4),
     )
 
 
@@ -61,15 +62,31 @@ def _some(rng: np.random.Generator, count: int, most: int) -> NDArray[Any]:
 
 
 def _guide(rng: np.random.Generator, mixture: Mixture, slopes: tuple[Any, Any] | None) -> Guide:
-    """`slopes` holds points and the gradients there. A gradient's mean square is the mean curvature, which
+    """`slopes` holds points and the gradients there. A gradient's variance is the mean curvature, which
     sees how tightly a point is held even where a component is broad."""
     if slopes is None:
-        return Guide(mixture, mixture.ellipse)
+        return Guide.of(mixture)
     chosen = _some(rng, len(slopes[0]), _POINTS)
     shares, gradient = mixture.weigh(slopes[0][chosen])[1].T, np.clip(slopes[1][chosen], -1e12, 1e12)
-    curvature = (gradient.T * shares[:, None]) @ gradient / (shares.sum(axis=1) + 0.1)[:, None, None]
-    inverse = Ellipse.of(0.8 * curvature + 0.2 * mixture.ellipse.precision())
-    return Guide(mixture, inverse._replace(spread=1 / inverse.spread))
+    shares /= shares.sum(axis=1, keepdims=True) + 0.1
+    offsets = gradient - (shares @ gradient)[:, None]
+    curvature = (offsets.swapaxes(1, 2) * shares[:, None]) @ offsets
+    precision = 0.8 * curvature + 0.2 * mixture.ellipse.precision()
+    family = _families(precision, mixture.log_weight)
+    weights = (family[:, None] == family) * np.exp(mixture.log_weight)
+    inverse = Ellipse.of(np.tensordot(weights / weights.sum(axis=1, keepdims=True), precision, 1))
+    return Guide(mixture, inverse._replace(spread=1 / inverse.spread), family)
+
+
+def _families(precision: NDArray[Any], log_weight: NDArray[Any]) -> NDArray[Any]:
+    """For each component, the heaviest that has a like metric."""
+    ratio = np.einsum("aij,bji->ab", precision, Ellipse.of(precision).precision()) / precision.shape[1]
+    alike = (np.maximum(ratio, ratio.T) < 3) | np.eye(len(ratio), dtype=bool)
+    family = np.full(len(ratio), -1)
+    for head in np.argsort(-log_weight):
+        if family[head] < 0:
+            family[alike[head] & (family < 0)] = head
+    return family
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -152,9 +169,14 @@ def _pooled(positions: Position) -> NDArray[Any]:
     return positions.items[np.arange(positions.items.shape[1]) < positions.k[:, None]]
 
 
-def _leap(old: Leap, acceptance: float) -> Leap:
+def _leap(old: Leap, acceptance: float, record: Record) -> Leap:
+    """The metric sees one item at a time, so items that trade off leave ridges. Chains that mix slowly get
+    longer paths, which follow a ridge where short ones only diffuse along it."""
     size = 0.5 if old == _FIRST_LEAP else np.clip(old.size * np.exp(2.0 * (acceptance - 0.7)), 1e-4, 1.0)
-    return Leap(np.float64(size), np.int32(np.clip(round(2.6 / size), 3, 10)))
+    later = [values[:, record.draws // 3 :].astype(float) for values in record.scalars.values()]
+    memory = later[0].size / min(np.nan_to_num(effective_sample_size(x), nan=np.inf).min() for x in later)
+    count = np.clip(2.6 / size * max(memory / 12, 1), 3, 10 if record.draws < 32 else 32)
+    return Leap(np.float64(size), np.int32(round(count)))
 
 
 def retune(sampler: ModelSampler, data: Data, old: Tuning, record: Record) -> Tuning:
@@ -167,7 +189,7 @@ def retune(sampler: ModelSampler, data: Data, old: Tuning, record: Record) -> Tu
         slopes = (measured.shared, gradient.shared) if sampler.has_gradient else None
         tuning = tuning._replace(shared=_guide(rng, mixture, slopes))
     if sampler.has_gradient:
-        tuning = tuning._replace(leap=_leap(old.leap, acceptance["hmc"]))
+        tuning = tuning._replace(leap=_leap(old.leap, acceptance["hmc"], record))
     if seen.k.any():
         survey = _Survey(rng, target, data, seen)
         # Early on, chains still lack items that others have found, and births are how they get them.
@@ -175,5 +197,6 @@ def retune(sampler: ModelSampler, data: Data, old: Tuning, record: Record) -> Tu
         slopes = (_pooled(measured), _pooled(gradient)) if sampler.has_gradient else None
         item, splits = _guide(rng, mixture, slopes), survey.splits(old.splits, mixture)
         tuning = tuning._replace(item=item, frailty=frailty, splits=splits)
-    splitting = 1.0 if is_early else acceptance["split/merge"] / max(acceptance["birth/death"], 1e-9)
-    return tuning._replace(repeats=_repeats(target, data, seen.k.mean(), splitting, sampler.has_gradient))
+    splitting = 1.0 if record.draws < 16 else acceptance["split/merge"] / max(acceptance["birth/death"], 1e-9)
+    updates = 1 if sampler.has_gradient and not is_early else 4  # HMC is no use until it is scaled
+    return tuning._replace(repeats=_repeats(target, data, seen.k.mean(), splitting, updates))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxrj.custom.target import Position
@@ -19,13 +20,25 @@ from jaxrj.jump.stream import Stream
 
 
 class Guide(NamedTuple):
-    """Where a vector tends to lie, and in each component how far it can move with all else held still."""
+    """Where a vector tends to lie, and in each component how far it can move with all else held still.
+
+    Components of one `family` have the same metric, so a move from one to another costs no acceptance.
+    """
 
     mixture: Mixture
     metric: Ellipse
+    family: Any
+
+    @classmethod
+    def of(cls, mixture: Mixture) -> "Guide":
+        return cls(mixture, mixture.ellipse, np.arange(len(mixture.log_weight)))
 
     def warmed(self, heat: Array) -> "Guide":
-        return Guide(self.mixture.warmed(heat), self.metric.warmed(heat))
+        return Guide(self.mixture.warmed(heat), self.metric.warmed(heat), self.family)
+
+    def log_share(self, shares: Array, component: Array) -> Array:
+        """Of the component's whole family."""
+        return log(jnp.sum(shares, axis=-1, where=self.family == self.family[component][..., None]))
 
     def propose(self, stream: Stream, vector: Array) -> tuple[Array, Array]:
         """A fresh draw from the vector's component or from any, or a random walk on some scale. Returns it
@@ -33,13 +46,12 @@ class Guide(NamedTuple):
         kind, size = stream.uniform(), len(vector)
         log_density, shares = self.mixture.weigh(vector)
         own = choose(stream.uniform(), jnp.where(kind < 0.2, jnp.exp(self.mixture.log_weight), shares))
-        scale = 4 / size**0.5 * jnp.exp(-6 * stream.uniform() ** 2)
+        scale = 2 / size**0.5 * jnp.exp(1.25 * log(1 / stream.uniform() - 1))  # heavy tails both ways
         walked = vector + scale * self.metric.at(own).stretch(normal(stream, size))
         candidate = jnp.where(kind < 0.6, self.mixture.draw(stream, own), walked)
         new_log_density, new_shares = self.mixture.weigh(candidate)
-        return candidate, jnp.where(
-            kind < 0.6, log_density - new_log_density, log(new_shares[own] / shares[own])
-        )
+        kinship = self.log_share(new_shares, own) - self.log_share(shares, own)
+        return candidate, jnp.where(kind < 0.6, log_density - new_log_density, kinship)
 
 
 class Leap(NamedTuple):
@@ -64,9 +76,7 @@ def hamiltonian(
         return guides[0].mixture.weigh(at.items)[1], guides[1].mixture.weigh(at.shared[None])[1]
 
     def log_share(found: tuple[Array, Array]) -> Array:
-        items, shared = (
-            log(jnp.take_along_axis(x, own[:, None], 1)[:, 0]) for x, own in zip(found, owners, strict=True)
-        )
+        items, shared = map(Guide.log_share, guides, found, owners)
         return jnp.sum(jnp.where(position.active, items, 0.0)) + shared[0]
 
     before = shares(position)

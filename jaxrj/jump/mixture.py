@@ -149,13 +149,14 @@ def fit_mixture(
     groups: NDArray[Any] | None = None,
 ) -> Mixture:
     """A density for `points`, `(count, d)`. Those marked in `groups` get up to half of the components."""
-    mixture, parts = Mixture.broad(components, points.shape[1]), []
+    mixture = Mixture.broad(components, points.shape[1])
+    parts: list[Mixture] = []
     weights = np.ones(len(points)) if weights is None else weights
     groups = np.zeros(len(points), bool) if groups is None else groups
     for chosen in (groups, ~groups):
         distinct, copies = np.unique(points[chosen], axis=0, return_inverse=True)
         mass = np.bincount(copies.ravel(), weights[chosen], len(distinct))
-        room = components - 1 - sum(len(part.log_weight) for part in parts)
+        room = components - 1 - sum([len(part.log_weight) for part in parts])
         if _effective(mass) >= 6:
             parts.append(
                 _cluster(rng, distinct, mass, room // 2 if chosen is groups and not chosen.all() else room)
