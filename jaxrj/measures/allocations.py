@@ -1,6 +1,8 @@
 """The Gibbs step: allocate the observations, update the component's parameters with the atoms' components
 integrated out, then draw those components."""
 
+from typing import Any
+
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -9,7 +11,7 @@ from jaxrj.jump.stream import Stream
 from jaxrj.measures.sums import Mixture, Sums
 from jaxrj.measures.target import TILE, State, Tuning, each, row, with_row
 
-_UPDATES = 6  # of the component's parameters
+_UPDATES = 3  # of the component's parameters
 
 
 def _allocate(stream: Stream, mixture: Mixture, state: State, sums: Sums) -> tuple[Array, Array]:
@@ -22,15 +24,19 @@ def _allocate(stream: Stream, mixture: Mixture, state: State, sums: Sums) -> tup
     def claim(slot: Array, live: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         (left, table), atom = carry, row(state.atoms, slot)
 
-        def step(tile: Array, live: Array, carry: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:
-            left, totals = carry
-            before = lax.optimization_barrier(row(left, tile))
+        def step(tile: Array, live: Array, carry: Any) -> Any:
+            left, before, totals = carry
             after = before - mixture.terms(atom, tile, live).numerator
-            own, terms = (before >= 0) & (after < 0), mixture.component.statistics(*mixture.points(tile))
+            own, terms = (
+                (before >= 0) & (after < 0),
+                mixture.component.statistics(*mixture.target.points(tile)),
+            )
             totals = [total + jnp.where(own, term, 0.0) for total, term in zip(totals, terms, strict=True)]
-            return with_row(left, tile, after), totals
+            left = with_row(left, tile, after)
+            return left, row(left, tile + 1), totals
 
-        left, totals = each(*mixture.tiles(atom, live), step, (left, [jnp.zeros(TILE)] * size))
+        first, last = mixture.tiles(atom, live)
+        left, _, totals = each(first, last, step, (left, row(left, first), [jnp.zeros(TILE)] * size))
         return left, with_row(table, slot, jnp.stack(totals).sum(axis=1))
 
     left, table = each(0, state.count, claim, (shares, jnp.zeros((len(state.atoms), size))))
@@ -49,13 +55,13 @@ def _log_posterior(
     def dust(tile: Array, live: Array, total: Array) -> Array:
         def some() -> Array:
             return jnp.where(
-                row(dusty, tile), component.log_prior_predictive(*mixture.points(tile)), 0.0
+                row(dusty, tile), component.log_prior_predictive(*mixture.target.points(tile)), 0.0
             ).sum()
 
         return total + lax.cond(live & (row(counts, tile) > 0), some, lambda: 0.0)
 
     total = each(0, count, atom, mixture.target.component.log_prior(free))
-    return each(0, (mixture.target.n + TILE - 1) // TILE, dust, total)
+    return each(0, mixture.target.used, dust, total)
 
 
 def update_components(stream: Stream, mixture: Mixture, tuning: Tuning, state: State, sums: Sums) -> State:

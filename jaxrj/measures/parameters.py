@@ -158,9 +158,8 @@ def propose_parameters(
     """A candidate, and whether it differs from `state`. Its count may pass the capacity."""
     target, process = mixture.target, mixture.process
     choices = len(tuning.needed)
-    wanted = padded.take(
-        tuning.needed, jnp.where(stretches, choices - 1, stream.below(choices))
-    ) + stream.below(3)
+    wanted = padded.take(tuning.needed, jnp.where(stretches, choices - 1, stream.below(choices)))
+    wanted += stream.below(2)
     places, log_jumps, _ = target.fields(state.atoms.T)
     peaks = jnp.where(jnp.arange(len(log_jumps)) < state.count, process.peak(places, log_jumps), -math.inf)
     keeps, partial = peaks > _highest(peaks, state.count, wanted, process.cutoff), state.count >= wanted

@@ -21,12 +21,13 @@ if TYPE_CHECKING:
     from jaxrj.measures.fit import DensityFit
     from jaxrj.measures.model import DensityRegression
 
+_WORK = 2**26  # a chain gives up after about this many sweeps × observations
 _MOST_ATOMS = 2**20
 _KEPT_ATOMS = 2**18  # over all the draws that a fit predicts from
-_QUANTILES = np.array([0.3, 0.5, 0.7, 0.8, 0.9, 0.97])
+_QUANTILES = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.85])
 _STRETCH_ACCEPTANCE = 0.3
 _STRIDE_ACCEPTANCE = 0.4
-_STRETCHES = 2
+_STRETCHES = 1
 
 
 @jax.jit
@@ -59,13 +60,13 @@ class DensityProblem:
                 f"This model needs about {expected:.2g} atoms to cover x. Check that {model.kernel.field} is in "
                 "the units of x, lower mass, or fit distant groups of x apart."
             )
+        steps = min(_WORK / len(y), 2**15)
         self.plan = Plan(
             block=8,
             device_chains=1024,
-            chunk=16,
-            warmup=(32, 64, 96),
-            first_check=1024,
-            work=2.0**19,
+            warmup=(32, 64, 128),
+            first_check=int(min(1024, steps / 4)),
+            work=steps * (expected / 4 + 1),
             snapshot_bytes=2**26,
             padding={"atoms": np.nan},
         )
@@ -92,7 +93,7 @@ class DensityProblem:
         counts = np.array([len(own) for own in atoms], np.int32)
         process = self.target.process(self.guess)
         expected = max(float(process.expected(process.cutoff)), counts.max())
-        capacity = bucket(int(expected + 8 * math.sqrt(expected) + 8), 64)
+        capacity = bucket(int(expected + 8 * math.sqrt(expected) + 8), 128)
         padded = np.stack([np.resize(own, (capacity, own.shape[1])) for own in atoms])
         states = State(padded, counts, free, counts, counts, np.zeros(superchains))
         moved, rest = self.target.sizes[1], len(self.guess) - self.target.sizes[1]

@@ -4,6 +4,7 @@ The denominator is the total weight at x. The numerator weights each atom by its
 the prior predictive, so the dust adds the same to both. One atom changes only the tiles that it reaches.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -25,6 +26,25 @@ class Sums(NamedTuple):
     denominator: Array
 
 
+class _Product(NamedTuple):
+    """Running products of positive numbers, which take one logarithm at the end and can't overflow."""
+
+    mantissa: Array
+    exponent: Array
+
+    @classmethod
+    def one(cls) -> "_Product":
+        return cls(jnp.ones(TILE), jnp.zeros(TILE, jnp.int64))
+
+    def times(self, factor: Array) -> "_Product":
+        bits = lax.bitcast_convert_type(self.mantissa * factor, jnp.int64)
+        power = (bits >> 52) - 1023
+        return _Product(lax.bitcast_convert_type(bits - (power << 52), jnp.float64), self.exponent + power)
+
+    def log(self) -> Array:
+        return jnp.log(self.mantissa.prod()) + self.exponent.sum() * math.log(2)
+
+
 class Mixture(NamedTuple):
     """The data, with every parameter fixed."""
 
@@ -39,7 +59,11 @@ class Mixture(NamedTuple):
         if background is None:
             background = target.background
         if background is None:
-            background = component.log_prior_predictive(target.y, target.x)
+
+            def fill(tile: Array, _: Array, array: Array) -> Array:
+                return with_row(array, tile, component.log_prior_predictive(*target.points(tile)))
+
+            background = each(0, target.used, fill, jnp.zeros(target.y.shape))
         return cls(target, target.process(free), component, background)
 
     def tiles(self, atom: Array, present: Any = True) -> tuple[Array, Array]:
@@ -53,35 +77,30 @@ class Mixture(NamedTuple):
     def seen(self, tile: Array) -> Array:
         return jnp.arange(TILE, dtype=jnp.int32) < self.target.n - tile * TILE
 
-    def points(self, tile: Array) -> tuple[Array, list[Array]]:
-        return row(self.target.y, tile), [row(x, tile) for x in self.target.x]
-
     def terms(self, atom: Array, tile: Array, live: Array) -> Sums:
         """What an atom adds to one tile."""
-        (place, log_jump, own), (y, x) = self.target.fields(atom), self.points(tile)
+        (place, log_jump, own), (y, x) = self.target.fields(atom), self.target.points(tile)
         log_weight = log_jump + self.process.log_kernel(x, place)
         counts = (log_weight > self.process.cutoff) & self.seen(tile) & live
         relative = self.component.log_density(own, y, x) - row(self.background, tile)
-        exponents = log_weight + jnp.clip(relative, -300.0, 300.0), log_weight
-        return Sums(*(jnp.where(counts, jnp.exp(jnp.maximum(e, -600.0)), 0.0) for e in exponents))
+        exponents = log_weight + jnp.where(relative > 300, 300.0, relative), log_weight
+        return Sums(*(jnp.where(counts & (e > -700), jnp.exp(e), 0.0) for e in exponents))
 
     def _effective(self, sums: Sums) -> Array:
         bare = sums.denominator < self.process.dust + 0.5 * jnp.exp(self.process.cutoff)
         return jnp.where(bare, _BARE * sums.denominator, sums.numerator)
 
-    def _log_ratio(self, new: Sums, old: Sums) -> Array:
-        return elementary.log(
-            self._effective(new) * old.denominator / (self._effective(old) * new.denominator)
-        )
+    def _ratio(self, new: Sums, old: Sums) -> Array:
+        return self._effective(new) * old.denominator / (self._effective(old) * new.denominator)
 
     def gain(self, sums: Sums, atom: Array, present: Any) -> Array:
         """The change in log likelihood from adding an atom."""
 
-        def step(tile: Array, live: Array, total: Array) -> Array:
+        def step(tile: Array, live: Array, total: _Product) -> _Product:
             old, terms = _tile(sums, tile), self.terms(atom, tile, live)
-            return total + self._log_ratio(Sums(*map(jnp.add, old, terms)), old)
+            return total.times(self._ratio(Sums(*map(jnp.add, old, terms)), old))
 
-        return each(*self.tiles(atom, present), step, jnp.zeros(TILE)).sum()
+        return each(*self.tiles(atom, present), step, _Product.one()).log()
 
     def _add(self, sums: Sums, atom: Array, first: Array, last: Array) -> Sums:
         def step(tile: Array, live: Array, sums: Sums) -> Sums:
@@ -95,19 +114,22 @@ class Mixture(NamedTuple):
         return self._add(sums, atom, *self.tiles(atom, present))
 
     def remove(
-        self, sums: Sums, atom: Array, present: Array, others: Array, count: Array
+        self, sums: Sums, atoms: Array, count: Array, slot: Array, atom: Array, present: Array
     ) -> tuple[Sums, Array]:
-        """The sums of the `others` alone, and the atom's gain over them."""
+        """The sums without `atom`, which is in `slot`, and its gain over them."""
 
-        def step(tile: Array, live: Array, carry: tuple[Sums, Array, Array]) -> tuple[Sums, Array, Array]:
-            sums, total, lost = carry
-            old, terms = lax.optimization_barrier(_tile(sums, tile)), self.terms(atom, tile, live)
+        # Each turn reads the next one's tile after it has written: XLA copies an array that is read before.
+        def step(tile: Array, live: Array, carry: Any) -> Any:
+            (sums, old, total, lost), terms = carry, self.terms(atom, tile, live)
             new = Sums(*(jnp.maximum(a - b, self.process.dust) for a, b in zip(old, terms, strict=True)))
             lost = jnp.minimum(lost, new.denominator - _CANCELLED * old.denominator)
-            return _with_tile(sums, tile, new), total + self._log_ratio(old, new), lost
+            sums = _with_tile(sums, tile, new)
+            return sums, _tile(sums, tile + 1), total.times(self._ratio(old, new)), lost
 
         first, last = self.tiles(atom, present)
-        sums, total, lost = each(first, last, step, (sums, jnp.zeros(TILE), jnp.zeros(TILE)))
+        sums, _, total, lost = each(
+            first, last, step, (sums, _tile(sums, first), _Product.one(), jnp.zeros(TILE))
+        )
         spoilt = lost.min() < 0
 
         def clear(tile: Array, live: Array, sums: Sums) -> Sums:
@@ -117,15 +139,15 @@ class Mixture(NamedTuple):
 
         def repair(_: Array, live: Array, carry: tuple[Sums, Array]) -> tuple[Sums, Array]:
             end = jnp.where(live, last, 0)
-            sums = self._fill(each(first, end, clear, carry[0]), others, count, first, end)
+            sums = self._fill(each(first, end, clear, carry[0]), atoms, count, first, end, slot)
             return sums, jnp.where(live, self.gain(sums, atom, live), carry[1])
 
-        return each(0, spoilt.astype(jnp.int32), repair, (sums, total.sum()))
+        return each(0, spoilt.astype(jnp.int32), repair, (sums, total.log()))
 
-    def _fill(self, sums: Sums, atoms: Array, count: Array, first: Any, last: Any) -> Sums:
+    def _fill(self, sums: Sums, atoms: Array, count: Array, first: Any, last: Any, without: Any = -1) -> Sums:
         def step(index: Array, live: Array, sums: Sums) -> Sums:
             atom = row(atoms, index)
-            begin, end = self.tiles(atom, live)
+            begin, end = self.tiles(atom, live & (index != without))
             return self._add(sums, atom, jnp.maximum(begin, first), jnp.minimum(end, last))
 
         return each(0, count, step, sums)
@@ -140,7 +162,7 @@ class Mixture(NamedTuple):
             terms = elementary.log(self._effective(own) / own.denominator) + row(self.background, tile)
             return total + jnp.where(self.seen(tile), terms, 0.0)
 
-        return each(0, (self.target.n + TILE - 1) // TILE, step, jnp.zeros(TILE)).sum()
+        return each(0, self.target.used, step, jnp.zeros(TILE)).sum()
 
 
 def _tile(sums: Sums, tile: Array) -> Sums:

@@ -70,6 +70,14 @@ class Target(NamedTuple):
         first = len(self.kernel.priors())
         return first, first + len(self.marginal.priors())
 
+    @property
+    def used(self) -> Array:
+        """How many tiles hold observations."""
+        return (self.n + TILE - 1) // TILE
+
+    def points(self, tile: Array) -> tuple[Array, list[Array]]:
+        return row(self.y, tile), [row(x, tile) for x in self.x]
+
     def split(self, free: Any) -> tuple[Any, Any, Any]:
         first, second = self.sizes
         return free[:first], free[first:second], free[second:]

@@ -136,9 +136,13 @@ def visit_atoms(
         marked, index = stream.uniform() < 0.5, stream.below(jnp.maximum(count, 1))
         live &= ~marked | (count > 0)
         marked &= live
-        atom, last = lax.optimization_barrier((row(atoms, index), row(atoms, jnp.maximum(count - 1, 0))))
-        atoms, others = with_row(atoms, index, jnp.where(marked, last, atom)), count - marked
-        sums, gain = mixture.remove(sums, atom, marked, atoms, others)
+        # Read in a loop of its own, since XLA would otherwise copy all the atoms to read two later.
+        slot = jnp.where(marked, index, count)
+        rows = slot, jnp.maximum(count - 1, 0)
+        blank = [jnp.zeros(atoms.shape[1])] * 2
+        atom, last = each(0, 1 + (count < 0), lambda *_: [row(atoms, at) for at in rows], blank)
+        others = count - marked
+        sums, gain = mixture.remove(sums, atoms, count, slot, atom, marked)
         moves = stream.fork()
 
         def move(turn: Array, going: Array, carry: tuple[Mark, Array]) -> tuple[Mark, Array]:
@@ -161,7 +165,7 @@ def visit_atoms(
 
         mark, tally = each(0, live * jnp.int32(len(_SCHEDULE)), move, (Mark(atom, marked, gain), tally))
         stays = mark.present & (others < capacity)
-        atoms = with_row(atoms, others, jnp.where(stays, mark.atom, row(atoms, others)))
+        atoms = with_row(atoms, slot, jnp.where(stays, mark.atom, jnp.where(marked, last, atom)))
         sums, total = mixture.add(sums, mark.atom, stays), total + mark.gain - gain
         return atoms, others + stays, sums, total, tally, overflow | (mark.present & ~stays)
 

@@ -1,17 +1,19 @@
 """Atoms that are local regressions."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
 from jaxrj import priors
-from jaxrj.jump import elementary
+from jaxrj.jump import elementary, padded
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.components.base import Vector
 from jaxrj.measures.components.normal import Normal
@@ -22,9 +24,9 @@ from jaxrj.priors.settings import number, replace, settings
 GRADES = ((0.6, 1.0, 1.0), (0.2, 1.0, 0.04), (0.2, 0.01, 0.01))
 
 
-def _log_sum(terms: list[Array]) -> Array:
+def _log_sum(terms: Array) -> Array:
     top = functools.reduce(jnp.maximum, terms)
-    return top + elementary.log(sum(jnp.exp(term - top) for term in terms))
+    return top + elementary.log(sum(jnp.exp(terms - top[None])))
 
 
 @settings
@@ -72,24 +74,27 @@ class Linear(Normal):
         precisions = {"precision": self.precision * size, "slope_precision": self.slope_precision * size}
         return replace(self, scale=self.scale * noise, **precisions)
 
-    def _logs(self, method: Callable[..., Array], *arguments: Any) -> list[Array]:
-        return [math.log(share) + method(self._graded(*factors), *arguments) for share, *factors in GRADES]
+    def _logs(self, method: Callable[..., Array], *arguments: Any) -> Array:
+        """The log of each grade's share of one of `Normal`'s densities, along a new first axis."""
+        axes = max(map(np.ndim, jax.tree.leaves((self, arguments))))
+        shares, *factors = np.transpose(GRADES).reshape(3, -1, *[1] * axes)
+        return np.log(shares) + method(self._graded(*factors), *arguments)
 
     def log_evidence(self, statistics: Vector) -> Array:
-        return _log_sum(self._logs(Normal.log_evidence, statistics))
+        return _log_sum(self._logs(Normal.log_evidence, list(statistics)))
 
     def log_base(self, atom: Vector) -> Array:
-        return _log_sum(self._logs(Normal.log_base, atom))
+        return _log_sum(self._logs(Normal.log_base, list(atom)))
 
     def log_prior_predictive(self, y: Any, x: Vector) -> Array:
-        return _log_sum(self._logs(Normal.log_prior_predictive, y, x))
+        return _log_sum(self._logs(Normal.log_prior_predictive, y, list(x)))
 
     def draw(self, stream: Stream, statistics: Vector) -> Array:
-        logs = self._logs(Normal.log_evidence, statistics)
-        left, factors = stream.uniform(), jnp.ones(2)
-        for log_share, (_, *own) in zip(logs, GRADES, strict=True):
-            factors = jnp.where(left > 0, jnp.array(own), factors)
-            left = left - jnp.exp(log_share - _log_sum(logs))
+        logs = self._logs(Normal.log_evidence, list(statistics))
+        totals = list(itertools.accumulate(jnp.exp(logs - logs.max())))
+        point = stream.uniform() * totals[-1]
+        grade = sum((total < point).astype(jnp.int32) for total in totals[:-1])
+        factors = (padded.take(jnp.asarray(column), grade) for column in np.transpose(GRADES)[1:])
         return Normal.draw(self._graded(*factors), stream, statistics)
 
     def prior_cdf(self, y: Any, x: Vector) -> NDArray[Any]:
