@@ -50,7 +50,6 @@ def wanders(leader: Assessment, rivals: list[Assessment]) -> bool:
     if leader.family.name == "Linear":  # its bends may be the doing of a random walk
         suspects += [rival for rival in rivals if len(rival.changes) < len(leader.changes)]
     persistent = np.any([_persistent(suspect) for suspect in suspects], axis=0)
-    bends = any(rival.family.name == "Linear" and len(rival.changes) for rival in rivals)
     for j in np.flatnonzero(persistent):
         y = leader.series.columns()[j].y
         if len(leader.changes):
@@ -58,7 +57,7 @@ def wanders(leader: Assessment, rivals: list[Assessment]) -> bool:
                 return True
             continue
         unexplained = faults(leader.residuals().reshape(len(y), -1)[:, j], leader.edges)
-        if unexplained or (bends and correlations(np.diff(y))[:1].sum() > _SMOOTH):
+        if unexplained or correlations(np.diff(y))[:1].sum() > _SMOOTH:
             return True
     return False
 
