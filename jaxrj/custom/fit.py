@@ -27,7 +27,7 @@ def _described(spec: Any) -> Any:
     if isinstance(spec, list | tuple):
         return [_described(entry) for entry in spec]
     is_ours = isinstance(spec, Prior) and type(spec).__module__.startswith("jaxrj")
-    if is_ours or isinstance(spec, str | int | float | np.ndarray | np.generic | jax.Array):
+    if is_ours or isinstance(spec, str | int | float):
         return spec
     return getattr(spec, "__qualname__", type(spec).__name__)
 
@@ -63,7 +63,8 @@ class ModelFit(Fit):
         By default k is the most probable, and the field is the one that tells the items apart best.
         """
         items, active = self._flat()
-        k = int(np.bincount(active.sum(axis=1)).argmax()) if k is None else integer("k", k)
+        seen = np.unique(active.sum(axis=1))
+        k = int(seen[self.k_probability[seen].argmax()]) if k is None else integer("k", k)
         if not (chosen := active.sum(axis=1) == k).any():
             raise ValueError(f"No kept draw has k = {k}. See fit.k_probability for those that occur.")
         items = {name: values[chosen, :k] for name, values in items.items()}

@@ -23,7 +23,9 @@ _LAYOUTS: collections.OrderedDict[Any, tuple[Layout, Layout]] = collections.Orde
 
 
 def _copy(spec: Any) -> Any:
-    """So that later edits to the user's dicts and lists change nothing."""
+    """So that later edits to the user's dicts, lists and arrays change nothing."""
+    if isinstance(spec, np.ndarray | np.generic | jax.Array):
+        return spec.tolist()
     if isinstance(spec, Mapping):
         return {name: _copy(entry) for name, entry in spec.items()}
     return [_copy(entry) for entry in spec] if isinstance(spec, list | tuple) else spec
