@@ -228,3 +228,9 @@ def test_too_many_levels_for_the_table_widen_the_noise(monkeypatch):
 def test_bad_arguments_are_named(name, value):
     with pytest.raises(ValueError, match=name):
         Robust(**{name: value})
+
+
+def test_a_hard_floor_gives_the_exponential_model_s_changes():
+    y = oracle.steps([4.0, 5.0, 4.4], 100)
+    floor = Robust(1e-6, 1.0, 0.0, correlation=0, outliers=0, persistence=0, rough=0, drift=0)
+    assert_near(changes(y, floor)[1], changes(y, jaxrj.families.Exponential())[1], 2)

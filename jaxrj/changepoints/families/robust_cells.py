@@ -20,7 +20,7 @@ _ROUGHNESS = (4, 16)
 _SPACING = 0.8  # of the cells that short segments use, in spreads of the noise
 _MARGIN = 8.0  # spreads of the noise that the prior on heights spans beyond the levels seen
 _SPARSEST = 0.01  # the least of that prior that the cells hold, so that a vast step hides no small one
-_WIDTHS = (32, 64, 256, 1024)  # tables come in few widths, so that few programs are compiled
+_WIDTHS = (32, 64, 128, 256, 1024)  # tables come in few widths, so that few programs are compiled
 _ENTRIES = 2**26  # of 4 bytes, in the table of a series of up to 2^20 points
 
 Wanted = tuple[float, float, float]  # a roughness, a height, and how near another cell must be to serve
@@ -64,7 +64,7 @@ def _offset(noise: Noise) -> float:
 def _wanted(pilot: Pilot, noise: Noise, drift: float, rough: float) -> tuple[list[Wanted], list[Wanted]]:
     """The cells that are needed, and those that would refine them, each with the most useful first."""
     wide, lengths, offset = noise.widened(drift), np.diff(pilot.edges), _offset(noise)
-    needed, refining = [], []
+    needed, refining, softness = [], [], max(wide.scale, wide.spread / 25)  # a hard floor has sharper heights
     for segment in np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths >= LONG / 2)]:
         own = float(pilot.roughness[segment])
         relative = math.hypot(own * noise.spread, drift) / wide.spread
@@ -72,9 +72,9 @@ def _wanted(pilot: Pilot, noise: Noise, drift: float, rough: float) -> tuple[lis
         if drift >= noise.spread and rough:  # then only gross changes in the noise count
             roughness = min((1, *_ROUGHNESS), key=lambda other: abs(math.log(other / relative)))
         height = pilot.centres[segment] - offset * own
-        error = roughness * math.sqrt(wide.scale * wide.spread / lengths[segment]) / (1 - noise.correlation)
+        error = roughness * math.sqrt(softness * wide.spread / lengths[segment]) / (1 - noise.correlation)
         needed.append((roughness, height, error))
-        for step in range(1, round(2 * math.sqrt(wide.spread / wide.scale)) + 1):
+        for step in range(1, round(2 * math.sqrt(wide.spread / softness)) + 1):
             refining += [(step, (roughness, height + side * 1.5 * step * error, error)) for side in (-1, 1)]
     visited = running_median(pilot.y, 5)
     for roughness in (1, *(_ROUGHNESS if rough else ())):
