@@ -1,9 +1,9 @@
 """The filter's speed, its precision, and its growth with the length of the series.
 
-    python experiments/volatility_speed.py DATA_FOLDER [--seeds 10] [--particles 1024 4096] [--lengths 10000 100000]
+    python experiments/volatility_speed.py DATA_FOLDER [--seeds 10] [--particles N ...] [--lengths N ...]
 
-The data are those of volatility_scores.py. Precision is set beside a bootstrap filter, which draws each atom's
-variance from the prior. Run it on an idle machine.
+The data are those of volatility_scores.py. Precision is set beside a bootstrap filter, which draws each
+atom's variance from the prior. Run it on an idle machine.
 """
 
 import argparse
@@ -45,7 +45,7 @@ def bootstrap(y, particles, seed, slots=8):
 
 
 def variance(runs):
-    """Of the log evidence. Stretches of 300 observations are nearly independent, which sharpens the estimate."""
+    """Of the log evidence. Stretches of 300 observations are nearly independent, so theirs add up."""
     return np.add.reduceat(runs, np.arange(0, len(runs[0]), 300), axis=1).var(axis=0, ddof=1).sum()
 
 

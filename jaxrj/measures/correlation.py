@@ -1,4 +1,4 @@
-"""How alike the prior makes the measures at two places: Corr(G_x(B), G_x'(B)), which is the same for every B."""
+"""How alike the prior makes the measures at two places: Corr(G_x(B), G_x'(B)), whatever the set B."""
 
 import math
 from typing import Any
@@ -88,9 +88,9 @@ def _simulated(kernel: Kernel, marginal: Marginal, offset: NDArray[Any], count: 
         weights = scatter.draw_weights(kernel, batch, rng, places)
         shares = np.zeros((2, len(weights.owner) + 1))
         shares[weights.cell % 2, weights.atom] = weights.share
-        across += shares[0, :-1] @ shares[1, :-1]
+        across += float(shares[0, :-1] @ shares[1, :-1])
         within += np.square(shares[:, :-1]).sum() / 2
-    return across / within
+    return float(across / within)
 
 
 def correlation(

@@ -62,10 +62,11 @@ def _refusal(kernel: Kernel, marginal: Marginal, dimensions: int, log_jump: floa
     form = f" with {marginal.form} {vars(marginal)[marginal.form]:.3g}" if marginal.form else ""
     return (
         f"No non-negative intensity gives marginal {type(marginal).__name__}{form} under kernel "
-        f"{type(kernel).__name__} in {dimensions} dimension{'s' * (dimensions > 1)}. The kernel's flanks turn "
-        "large jumps into more small weights than the marginal has, so the intensity would have to be negative "
-        f"for jumps near {math.exp(log_jump) * getattr(marginal, 'unit', 1):.2g}. Use a kernel with a flatter "
-        "top and shorter tails (kernels.Box() suits every marginal), or marginals.NGG with a larger discount."
+        f"{type(kernel).__name__} in {dimensions} dimension{'s' * (dimensions > 1)}. The kernel's flanks "
+        "turn large jumps into more small weights than the marginal has, so the intensity would have to be "
+        f"negative for jumps near {math.exp(log_jump) * getattr(marginal, 'unit', 1):.2g}. Use a kernel with "
+        "a flatter top and shorter tails (kernels.Box() suits every marginal), or marginals.NGG with a "
+        "larger discount."
     )
 
 

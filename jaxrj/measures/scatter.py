@@ -36,7 +36,7 @@ class Batch(NamedTuple):
 
 
 class Weights(NamedTuple):
-    """Sparse shares. Cell r × places + p is place p in the batch's replicate r. Its entries start with its dust."""
+    """Sparse shares. Cell r × places + p is place p in the batch's replicate r. Its dust comes first."""
 
     starts: NDArray[Any]  # (cells,)
     cell: NDArray[Any]  # (entries,), increasing

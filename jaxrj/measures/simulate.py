@@ -47,7 +47,7 @@ class _Recipe(NamedTuple):
     def atoms(self, rng: np.random.Generator, rows: NDArray[Any]) -> NDArray[Any]:
         """One draw from H for each replicate in `rows`, `(entries, len(rows))`."""
         blocks = np.resize(rows, (len(rows) // _BLOCK + 1, _BLOCK))
-        seeds = rng.integers(2**63, size=blocks.shape, dtype=np.uint64)
+        seeds: Any = rng.integers(2**63, size=blocks.shape, dtype=np.uint64)
         component, drawn = self.model.component, []
         empty = np.zeros(len(component.statistics(0.0, [0.0] * self.places.shape[1])))
         for block, seed in zip(blocks, seeds, strict=True):

@@ -1,7 +1,7 @@
 """f(s) = ∫ g(s + t) dv(t), solved for g by marching down from the largest jumps.
 
 This is Lubich's convolution quadrature with the second-order backward difference. Unlike a product rule it is
-stable however sharp the kernel's peak. It runs on a fine grid for the large jumps and a coarse one for the rest.
+stable however sharp the kernel's peak. It runs on fine grids for the large jumps, and coarse for the rest.
 """
 
 import functools

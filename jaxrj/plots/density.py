@@ -90,10 +90,11 @@ def _heat(axes: Axes, fit: "DensityFit", line: series.Line, levels: list[float],
     low, high = series.frame(y, curves)
     edges = np.linspace(low, high, _ROWS + 1)
     density = fit.density_grid((edges[1:] + edges[:-1]) / 2, xs)
-    norm = PowerNorm(0.6, 0, np.quantile(density.max(axis=0), 0.95))
+    norm = PowerNorm(0.7, 0, min(density.max(), 2 * np.median(density.max(axis=0))))
     at = line.positions(xs)
     mesh = axes.pcolormesh(at, (edges[1:] + edges[:-1]) / 2, density, cmap=_HEAT, norm=norm, rasterized=True)
-    bar = axes.figure.colorbar(mesh, cax=axes.inset_axes((1.01, 0, 0.015, 1)), label="predictive density")
+    side, beyond = axes.inset_axes((1.01, 0, 0.015, 1)), "max" if norm.vmax < density.max() else "neither"
+    bar = axes.figure.colorbar(mesh, cax=side, extend=beyond, label="predictive density")
     bar.outline.set_visible(False)
     line.points(axes, y, (low, high), "0.2")
     named = set()
@@ -128,8 +129,8 @@ def _conditionals(axes: Axes, fit: "DensityFit", at: Any, names: list[str], y_la
     ends = fit.quantile(np.array([[0.01], [0.99]]), points)
     ends += 0.15 * np.ptp(ends, axis=0) * np.array([[-1], [1]])
     place = text.coordinate_format(points) if points.dtype.kind in "mM" else "{:.6g}".format
-    for index, point in enumerate(points):
-        ys = np.union1d(np.linspace(ends.min(), ends.max(), 60), np.linspace(*ends[:, index], 120))
+    for index, (point, low, high) in enumerate(zip(points, *ends, strict=True)):
+        ys = np.union1d(np.linspace(ends.min(), ends.max(), 60), np.linspace(low, high, 120))
         values = [str(v) if points.dtype.kind in "UO" else place(v) for v in np.atleast_1d(point)]
         name = ", ".join(f"{name} = {value}" for name, value in zip(names, values, strict=True))
         asked = points[index : index + 1]
@@ -137,6 +138,10 @@ def _conditionals(axes: Axes, fit: "DensityFit", at: Any, names: list[str], y_la
         axes.fill_between(
             ys, *fit.density_interval(ys, asked), color=curve.get_color(), alpha=0.18, linewidth=0
         )
+    peaks = [np.max(curve.get_ydata()) for curve in axes.lines]
+    is_uneven = max(peaks) > 6 * min(peaks)  # a sharp density would flatten the others
+    if is_uneven:
+        axes.set_yscale("function", functions=(lambda v: np.sqrt(np.maximum(v, 0)), np.square))
     axes.set(xlim=(ends.min(), ends.max()), ylim=(0, None))
     series.legend(axes, min(len(points), 4 if len(names) == 1 else 2))
-    style.label(axes, y_label, "density, with its 90% band")
+    style.label(axes, y_label, "density, with its 90% band" + "\n(square-root scale)" * is_uneven)

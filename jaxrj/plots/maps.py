@@ -11,7 +11,7 @@ from jaxrj.priors.settings import number
 if TYPE_CHECKING:
     from jaxrj.measures.fit import DensityFit
 
-_SIDE = 44
+_SIDE = 40
 
 
 def plot_maps(
@@ -62,6 +62,7 @@ def plot_maps(
             axes.scatter(*x.T, c=y, edgecolors="white", linewidths=0.5 * (len(y) <= 500), **scale, **dots)
         else:
             axes.scatter(*x.T[:2], color="0.15", linewidths=0, **dots | {"s": dots["s"] / 4})
+        axes.locator_params(nbins=5)
         figure.colorbar(mesh, ax=axes, aspect=30, pad=0.02).outline.set_visible(False)
         style.label(axes, *names[:2], title + "".join(f", at {names[2]} = {value:.4g}" for value in held))
     return figure

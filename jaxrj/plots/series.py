@@ -24,7 +24,7 @@ def frame(y: NDArray[Any], curves: NDArray[Any]) -> tuple[float, float]:
 def legend(axes: Axes, columns: int = 6) -> None:
     """Above the panel. Names may come from a user's file, so `$` stays a dollar sign."""
     handles, names = axes.get_legend_handles_labels()
-    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.1}
+    place: dict[str, Any] = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0.1}
     box = axes.legend(handles, names, ncols=columns, frameon=False, fontsize="small", **place)
     for entry in box.get_texts():
         entry.set_parse_math(False)
@@ -60,6 +60,7 @@ class Line:
         for beyond, marker, height in ((y > limits[1], "^", 0.985), (y < limits[0], "v", 0.015)):
             axes.plot(at[beyond], np.full(beyond.sum(), height), marker, markeredgewidth=0, **edge)
         axes.set_ylim(limits)
+        axes.ticklabel_format(axis="y", scilimits=(-4, 8), useOffset=False)
 
     def finish(self, axes: Axes, y_label: str) -> None:
         low, high = self.positions(self.grid(2))

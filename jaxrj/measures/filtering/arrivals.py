@@ -1,6 +1,6 @@
 """The jumps that arrive under the Ornstein-Uhlenbeck kernel. Time is in units of 1 / decay.
 
-Those above J arrive at the rate J w(J). Under a Dirichlet marginal that is bounded, and all of them are drawn.
+Those above J arrive at the rate J w(J). Under a Dirichlet marginal that is bounded, and all are drawn.
 Otherwise those below a cutoff flow in as dust, at their mean rate.
 """
 
@@ -62,7 +62,7 @@ class Arrivals(NamedTuple):
         if self.cutoff is None:
             return elementary.log(excess)
         if sums is not None:
-            fall = lax.cummax(-sums.log_levy)
+            fall = lax.cummax(-jnp.asarray(sums.log_levy))
             return jnp.interp(jnp.interp(self.cutoff, GRID, fall) + excess, fall, GRID)
         # The tail J^-γ e^-J is a product of two tails, so the jump is the smaller of two draws.
         pareto = self.cutoff - elementary.log(second) / self.discount

@@ -1,7 +1,7 @@
 """The particles, and what one observation does to them.
 
 A particle is a random measure: its largest atoms' shares of the total weight, and dust for the rest. All
-weights fade at one rate, so shares change only when an atom arrives, and an old atom's share never grows back.
+weights fade at one rate, so shares change only when an atom arrives, and an old atom's never grows back.
 An atom has no value until an observation chooses it. Until then it predicts, like the dust, with the prior
 predictive, which is what finds a crash. Arrays have the particles on their last axis.
 """
@@ -115,7 +115,7 @@ def _arrive(
     left = boost * expected + log(stream.uniform((count,)))
     turns = stream.fork()
 
-    def change(index: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def change(index: Array, state: Any) -> Any:
         own, own_span, log_boost, own_left = _pick((arrivals, span, log(boost), left), index)
 
         def add(carry: tuple[Array, ...]) -> tuple[Array, ...]:
@@ -157,11 +157,11 @@ def _surprise(cloud: Cloud, component: Component, log_fresh: Array, y: Array, x:
 
 
 def _weigh(cloud: Cloud, component: Component, log_fresh: Array, y: Array, x: Array, uniform: Array) -> Any:
-    """Each particle's log density of y, the slot that y chooses (-1 for dust), and three sums for `Outcome`."""
+    """Each particle's log density of y, the slot that y chooses (-1 for dust), and sums for `Outcome`."""
     origin = getattr(component, "origin", 0.0)
 
     def highest(top: Array, slot: Any) -> tuple[Array, None]:
-        return jnp.maximum(top, _exponent(component, *slot, y, x)), None
+        return jnp.maximum(top, _exponent(component, slot[0], slot[1], y, x)), None
 
     start = jnp.broadcast_to(log_fresh, cloud.dust.shape)
     level = lax.scan(highest, start, (cloud.atoms, cloud.statistics[0]), unroll=8)[0]
@@ -172,7 +172,7 @@ def _weigh(cloud: Cloud, component: Component, log_fresh: Array, y: Array, x: Ar
         density = atom[-1] * jnp.exp(_exponent(component, atom, count, y, x) - level)
         return total + share * jnp.where(count > 0, density, fresh), total
 
-    def moments(sums: tuple[Array, ...], slot: Any) -> tuple[tuple[Array, ...], None]:
+    def moments(sums: Any, slot: Any) -> tuple[Any, None]:
         share, atom, count = slot
         held, mean = jnp.where(count > 0, share, 0.0), component.location(atom, [x]) - origin
         terms = held, held * mean, held * (mean * mean + 1 / (atom[-1] * atom[-1]))

@@ -1,4 +1,4 @@
-"""The law of a future observation: a mixture of the particles' atoms and the prior predictive. On the host."""
+"""The law of a future observation, on the host: a mixture of atoms and the prior predictive."""
 
 import math
 from typing import Any

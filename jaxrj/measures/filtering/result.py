@@ -204,6 +204,7 @@ class Filtered:
         y, x, effective = self.observed["y"], self.observed["x"], self.effective_particles
         seen, place = int(inputs.observed(y).sum()), text.coordinate_format(x)
         parts = " and ".join(type(part).__name__ for part in self.model.parts[1:])
+        count = len(self.progress.cloud.dust)
         lines = [
             f"Particle filter, {parts}: {seen:,} observations up to {place(self.last[0])}.",
             f"Log evidence: {self.log_evidence:,.2f}, or {self.log_evidence / seen:.4f} an observation.",
@@ -213,7 +214,7 @@ class Filtered:
                 )
                 for name, (low, median, high) in self.parameter_quantiles().items()
             ),
-            f"Effective particles, of {len(self.progress.cloud.dust):,}: usually {np.median(effective):,.0f}, and at the least "
+            f"Effective particles, of {count:,}: usually {np.median(effective):,.0f}, and at the least "
             f"{effective.min():,.0f}, at {place(x[effective.argmin()])}.",
         ]
         if few := int((effective < _FEW).sum()):
@@ -253,7 +254,7 @@ class Filtered:
     @classmethod
     def from_datatree(cls, tree: "xarray.DataTree") -> Self:
         details, state = decode(json.loads(tree.attrs["jaxrj_details"])), storage.arrays(tree["particles"])
-        cloud = Cloud(*(state[name] for name in Cloud._fields))
+        cloud = Cloud._make(state[name] for name in Cloud._fields)
         cloud = cloud._replace(statistics=tuple(cloud.statistics), atoms=tuple(cloud.atoms))
         steps, effective = details.pop("progress")
         centring = details.pop("centring")

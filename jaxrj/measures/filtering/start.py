@@ -84,15 +84,15 @@ def particle_filter(
             `Normal`.
         y: the series, with NaN for gaps.
         x: numbers or dates, which may be irregular, tied or unsorted.
-        particles: Monte Carlo error falls as its square root. The default is 4,096, and up to 32 times as many
-            for the first 12 observations, which meet the whole breadth of the prior.
+        particles: Monte Carlo error falls as its square root. The default is 4,096, and up to 32 times as
+            many for the first 12 observations, which meet the whole breadth of the prior.
     """
     if not isinstance(model, DensityRegression):
         raise ValueError(f"model must be a jaxrj.DensityRegression, not {model!r}.")
     if not isinstance(model.kernel, OrnsteinUhlenbeck | None):
         raise ValueError(
-            f"model has kernel {type(model.kernel).__name__}, but the filter needs atoms that arrive and then "
-            "fade at one rate. Use kernels.OrnsteinUhlenbeck(), or jaxrj.sample for this kernel."
+            f"model has kernel {type(model.kernel).__name__}, but the filter needs atoms that arrive and "
+            "then fade at one rate. Use kernels.OrnsteinUhlenbeck(), or jaxrj.sample for this kernel."
         )
     particles = None if particles is None else integer("particles", particles, 2)
     rng = np.random.default_rng(seed := integer("seed", seed))

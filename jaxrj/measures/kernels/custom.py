@@ -67,7 +67,7 @@ def _tabulate(profile: Callable[[NDArray[Any]], Any]) -> tuple[float, ...]:
                 ) from error
             if (bad := ~(weight >= 0)).any():
                 raise ValueError(
-                    f"profile({distance[bad][0]:.4g}) is {weight[bad][0]:.4g}. Return 0 beyond the kernel's edge."
+                    f"profile({distance[bad][0]:.4g}) is {weight[bad][0]:.4g}. Return 0 beyond the edge."
                 )
             return -np.log(weight)
 

@@ -22,8 +22,8 @@ class Custom(Marginal):
     """w(J) = mass × levy(J).
 
     Args:
-        levy: maps a NumPy array of jumps to their Lévy density. It is smooth, with infinitely many small jumps
-            of finite sum. It is tabulated at once, so a saved fit doesn't need the function.
+        levy: maps a NumPy array of jumps to their Lévy density. It is smooth, with infinitely many small
+            jumps of finite sum. It is tabulated at once, so a saved fit doesn't need the function.
         mass: a multiplier, which may be given a prior.
         unit: is set to the size of jump that counts as 1 inside. Normalising makes it immaterial.
     """
