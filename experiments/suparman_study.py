@@ -1,7 +1,7 @@
 """The simulation study that Suparman's paper lacks: how well are changes recovered, as the length of the
 series, the size of the jumps and the noise vary, by the exponential family and by the Gaussian?
 
-    python experiments/suparman_study.py OUT [--replicates 200]
+    python experiments/suparman_study.py OUT [--replicates 200] [--noise ...] [--n ...] [--jump ...]
 
 Each series has three changes, and noise of standard deviation 1. Both families have their defaults. OUT gets
 the whole table and a checkpoint, so that running again resumes.
@@ -54,14 +54,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("out", type=Path)
     parser.add_argument("--replicates", type=int, default=200)
+    for name, values in GRID.items():
+        parser.add_argument(f"--{name}", type=type(values[0]), nargs="+", default=values)
     arguments = parser.parse_args()
+    grid = {name: getattr(arguments, name) for name in GRID}
+    if not set(grid["noise"]) <= set(GRID["noise"]):
+        parser.error("--noise is exponential or gaussian")
     arguments.out.mkdir(parents=True, exist_ok=True)
     checkpoint = arguments.out / "suparman_study.json"
-    table = jaxrj.study(generate, MODELS, GRID, arguments.replicates, checkpoint=checkpoint)
+    table = jaxrj.study(generate, MODELS, grid, arguments.replicates, checkpoint=checkpoint)
     table.to_csv(arguments.out / "suparman_study.csv", index=False)
     print(markdown(table))
-    shares = table.groupby([*GRID, "model"]).converged.first()
-    print(f"\n{shares.mean():.1%} of fits converged, and only {shares.min():.0%} at {shares.idxmin()}.")
+    print(f"\n{table.groupby([*GRID, 'model']).converged.first().mean():.1%} of the fits converged.")
 
 
 if __name__ == "__main__":
