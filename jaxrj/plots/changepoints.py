@@ -48,7 +48,7 @@ def plot_changepoints(
     panels = [figure.add_subplot(grid[0, :])]
     panels += [figure.add_subplot(grid[row, :], sharex=panels[0]) for row in range(1, len(shown) + 1)]
     bins = _bins(x)
-    guides = x[[change.index for change in changes]] if len(changes) <= _MOST_GUIDES else []
+    guides = [x[change.index] for change in changes if len(changes) <= _MOST_GUIDES]
     for axes, column in zip(panels, shown, strict=False):
         _data(axes, x, y[:, column], bins)
         _signal(axes, x, signal[:, column], band[..., column], bins, "slopes" in fit.states)
@@ -95,7 +95,7 @@ def _names(given: str | Sequence[str] | None, columns: int, per: str | None) -> 
             raise ValueError(f"y_label has {len(given)} names for {columns} columns. Give one for each.")
         names = list(map(str, given))
     else:
-        names = [f"{given or 'y'}[{column}]" for column in range(columns)] if columns > 1 else [given or "y"]
+        names = [f"{given or 'y'}" + f"[{column}]" * (columns > 1) for column in range(columns)]
     return [f"{name} / {per}" if per else name for name in names]
 
 
@@ -130,7 +130,7 @@ def _signal(
     drawstyle = "default" if sloped else "steps-post"
     axes.plot(x, mean, color=style.ESTIMATE, linewidth=1.4, drawstyle=drawstyle, label="signal", zorder=4)
     look: dict[str, Any] = {"color": style.ESTIMATE, "alpha": 0.25, "linewidth": 0, "zorder": 3}
-    axes.fill_between(x, *band, step=None if sloped else "post", label="90% band", **look)
+    axes.fill_between(x, band[0], band[1], step=None if sloped else "post", label="90% band", **look)
 
 
 def _frame(axes: Axes, x: NDArray[Any], y: NDArray[Any], mean: NDArray[Any], bins: NDArray[Any]) -> None:

@@ -37,4 +37,4 @@ def stepped(table):
     """Daily costs that rise by 20 on 2024-01-31 and by 5 on 2024-03-01, with one gap."""
     y = np.repeat([10.0, 30.0, 35.0], 30) + np.random.default_rng(0).exponential(0.3, 90)
     y[5] = np.nan
-    return table({"date": np.datetime64("2024-01-01") + np.arange(90), "[red]cost $_$": y})
+    return table({"date": np.datetime64("2024-01-01") + np.arange(90, dtype="m8[D]"), "[red]cost $_$": y})

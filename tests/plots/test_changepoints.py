@@ -45,7 +45,7 @@ def line(axes, name):
 def test_a_spike_is_marked_and_does_not_flatten_the_picture():
     y = np.repeat([1.0, 5.0], 25) + np.random.default_rng(0).uniform(size=50)
     y[10], y[40] = 1e9, np.nan
-    x = np.datetime64("2024-01-01") + np.arange(50)
+    x = np.datetime64("2024-01-01") + np.arange(50, dtype="m8[D]")
     data, chance, _, caption = drawn(fit_of(y, [[10, 11, 25]], [1, 1e9, 1, 5], x).plot("day", r"$\bad$"))
     low, high = data.get_ylim()
     assert -5 < low < 1
