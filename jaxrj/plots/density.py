@@ -139,7 +139,7 @@ def _conditionals(axes: Axes, fit: "DensityFit", at: Any, names: list[str], y_la
             ys, *fit.density_interval(ys, asked), color=curve.get_color(), alpha=0.18, linewidth=0
         )
     peaks = [np.max(curve.get_ydata()) for curve in axes.lines]
-    is_uneven = max(peaks) > 6 * min(peaks)  # a sharp density would flatten the others
+    is_uneven = bool(max(peaks) > 6 * min(peaks))  # a sharp density would flatten the others
     if is_uneven:
         axes.set_yscale("function", functions=(lambda v: np.sqrt(np.maximum(v, 0)), np.square))
     axes.set(xlim=(ends.min(), ends.max()), ylim=(0, None))

@@ -148,7 +148,7 @@ def test_a_crash_day(size):
 
 
 def test_gaps_dates_and_order():
-    y, days = SERIES[:50].copy(), np.datetime64("2021-01-04") + np.arange(50)
+    y, days = SERIES[:50].copy(), np.arange("2021-01-04", "2021-02-23", dtype="M8[D]")
     y[[0, 7, 8]] = np.nan
     plain = jaxrj.particle_filter(FIXED, y)
     assert (plain.log_predictive[[0, 7, 8]] == 0).all()

@@ -97,7 +97,7 @@ def test_the_truth_is_consistent():
 
 
 def test_dates_count_in_days():
-    dates = np.datetime64("2020-01-01") + np.array([0, 1, 4])
+    dates = np.array(["2020-01-01", "2020-01-02", "2020-01-05"], "M8[D]")
     np.testing.assert_array_equal(simulate(OU, NGG, dates, None).y, simulate(OU, NGG, [0, 1, 4], None).y)
 
 
