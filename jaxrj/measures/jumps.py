@@ -1,7 +1,7 @@
 """The law of the jumps, as tables that compiled code can read at any mass and form.
 
-At each x, weights J K(x, τ) under a cutoff ε are replaced by their expected total, the *dust*, whose atoms are
-all distinct. Those weights have the marginal's own Lévy density, so ε depends on the marginal alone.
+At each x, weights J K(x, τ) under a cutoff ε are replaced by their expected total, the *dust*, whose atoms
+are all distinct. Those weights have the marginal's own Lévy density, so ε depends on the marginal alone.
 """
 
 import math

@@ -93,7 +93,7 @@ def pick(tree: Any, draws: Any) -> Any:
 
 class Predictive:
     def __init__(self, model: Any, jumps: Jumps, box: Any, atoms: NDArray[Any], seed: int) -> None:
-        """`model` is fixed at columns of draws, and `atoms` is `(draws, slots, entries)` padded with NaN."""
+        """`model` is fixed at columns of draws; `atoms` is `(draws, slots, entries)` padded with NaN."""
         self.jumps, self.atoms, self.seed, self.component = jumps, atoms, seed, model.component
         self.process = Process.of(model.kernel, model.marginal, jumps, *box)._replace(jumps=None)  # type: ignore[arg-type]
         reach = self.process.reach(np.nan_to_num(atoms[..., len(box[0])])) / self.process.rates[0]

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from jaxrj.measures.fit import DensityFit
     from jaxrj.measures.model import DensityRegression
 
-_WORK = 2**26  # a chain gives up after about this many sweeps × observations
+_MOST_SWEEPS, _AFFORDABLE = 2**15, 2500  # a run gives up after so many, or sooner with more observations
 _MOST_ATOMS = 2**20
 _KEPT_ATOMS = 2**18  # over all the draws that a fit predicts from
 _QUANTILES = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.85])
@@ -44,7 +44,7 @@ class DensityProblem:
         box: NDArray[Any],
         observed: Arrays,
     ) -> None:
-        """`model` is settled, `y` has no gaps, and `box` holds the least and the greatest of each covariate."""
+        """`model` is settled, `y` has no gaps, and `box` holds each covariate's least and greatest."""
         self.model, self.y, self.x, self.observed = model, y, x, observed
         self.target = Target.of(model, Jumps.of(model.kernel, model.marginal, x.shape[1]), y, x, box)
         self.guess = np.concatenate(
@@ -57,16 +57,17 @@ class DensityProblem:
         process = self.target.process(self.guess)
         if not (expected := process.expected(process.cutoff)) < _MOST_ATOMS:
             raise ValueError(
-                f"This model needs about {expected:.2g} atoms to cover x. Check that {model.kernel.field} is in "
-                "the units of x, lower mass, or fit distant groups of x apart."
+                f"This model needs about {expected:.2g} atoms to cover x. Check that {model.kernel.field} "
+                "is in the units of x, lower mass, or fit distant groups of x apart."
             )
-        steps = min(_WORK / len(y), 2**15)
+        steps = _MOST_SWEEPS * min(_AFFORDABLE / len(y), 1.0) ** 1.5
+        occupied = expected / (2 if model.kernel.one_sided else 6)  # roughly
         self.plan = Plan(
             block=8,
             device_chains=1024,
             warmup=(32, 64, 128),
-            first_check=int(min(1024, steps / 4)),
-            work=steps * (expected / 4 + 1),
+            first_check=int(np.clip(steps / 4, 128, 1024)),
+            work=steps * (occupied + 1),
             snapshot_bytes=2**26,
             padding={"atoms": np.nan},
         )
@@ -150,7 +151,7 @@ class DensityProblem:
 
         atoms = record.snapshots()["atoms"]
         counts = np.isfinite(atoms[..., 0]).sum(axis=2)
-        stride = math.ceil(max(counts.sum(), 16 * counts.size) / _KEPT_ATOMS)
+        stride = math.ceil(counts.size / max(_KEPT_ATOMS / max(counts.mean(), 16), 1024))
         atoms = atoms[:, ::stride, : max(counts[:, ::stride].max(), 1)]
         d = self.x.shape[1]
         states = {"places": atoms[..., :d], "log_jumps": atoms[..., d], "atoms": atoms[..., d + 1 :]}

@@ -1,7 +1,7 @@
 """The Poisson process of atoms around the data, at one value of the parameters.
 
-An atom is a row: its place τ, its log jump, then its component's entries. Its *peak* is its largest log weight
-in the data's bounding box. Atoms whose peak is under the cutoff touch no observation, and aren't held.
+An atom is a row: its place τ, its log jump, then its component's entries. Its *peak* is its largest log
+weight in the data's bounding box. Atoms whose peak is under the cutoff touch no observation, and aren't held.
 """
 
 import itertools
@@ -64,7 +64,7 @@ class Process(NamedTuple):
         return [self.low[i] + (uniforms[i] * sides[i] - margin) / rate for i, rate in enumerate(self.rates)]
 
     def expected(self, level: Any) -> Any:
-        """The mean number of atoms that peak above `level`, by Steiner's formula for a box swept by a ball."""
+        """The mean number of atoms that peak above `level`, by Steiner's formula for a rounded box."""
         sides, total = self._sides(0.0), 0.0
         for m in range(len(sides) + 1):
             faces = sum(map(math.prod, itertools.combinations(sides, len(sides) - m)))

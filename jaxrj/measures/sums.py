@@ -18,6 +18,7 @@ from jaxrj.measures.target import TILE, State, Target, each, row, with_row
 # Where no atom passes the cutoff, the dust is in truth one or two atoms and not the prior predictive. That is
 # rare a priori, but data that look like the prior predictive would seek it out, so it is all but ruled out.
 _BARE = 1e-30
+_GROUP = 16  # divides every capacity
 _CANCELLED = 1e-7  # a sum that a subtraction shrinks by more than this is added up again
 
 
@@ -139,22 +140,41 @@ class Mixture(NamedTuple):
 
         def repair(_: Array, live: Array, carry: tuple[Sums, Array]) -> tuple[Sums, Array]:
             end = jnp.where(live, last, 0)
-            sums = self._fill(each(first, end, clear, carry[0]), atoms, count, first, end, slot)
+            sums = self._refill(each(first, end, clear, carry[0]), atoms, count, first, end, slot)
             return sums, jnp.where(live, self.gain(sums, atom, live), carry[1])
 
         return each(0, spoilt.astype(jnp.int32), repair, (sums, total.log()))
 
-    def _fill(self, sums: Sums, atoms: Array, count: Array, first: Any, last: Any, without: Any = -1) -> Sums:
+    def _fill(self, sums: Sums, atoms: Array, slots: Any, tiles: Any, without: Any = -1) -> Sums:
+        """Add a range of slots to a range of tiles."""
+
         def step(index: Array, live: Array, sums: Sums) -> Sums:
             atom = row(atoms, index)
             begin, end = self.tiles(atom, live & (index != without))
-            return self._add(sums, atom, jnp.maximum(begin, first), jnp.minimum(end, last))
+            return self._add(sums, atom, jnp.maximum(begin, tiles[0]), jnp.minimum(end, tiles[1]))
 
-        return each(0, count, step, sums)
+        return each(slots[0], slots[1], step, sums)
+
+    def _refill(
+        self, sums: Sums, atoms: Array, count: Array, first: Array, last: Array, without: Array
+    ) -> Sums:
+        """`_fill` for a few tiles, which passes over far atoms a group at a time."""
+        low, high = row(self.target.x[0], first)[0], row(self.target.x[0], last - 1)[-1]
+
+        def step(group: Array, live: Array, sums: Sums) -> Sums:
+            begin = group * _GROUP
+            place, log_jump, _ = self.target.fields(lax.dynamic_slice_in_dim(atoms, begin, _GROUP).T)
+            reach = self.process.reach(log_jump) / self.process.rates[0]
+            near = live & jnp.any((place[0] - reach <= high) & (place[0] + reach >= low))
+            return self._fill(
+                sums, atoms, (begin, near * jnp.minimum(begin + _GROUP, count)), (first, last), without
+            )
+
+        return each(0, (count + _GROUP - 1) // _GROUP, step, sums)
 
     def sums(self, state: State) -> Sums:
         dust = jnp.full(self.target.y.shape, self.process.dust)
-        return self._fill(Sums(dust, dust), state.atoms, state.count, 0, len(dust))
+        return self._fill(Sums(dust, dust), state.atoms, (0, state.count), (0, len(dust)))
 
     def loglikelihood(self, sums: Sums) -> Array:
         def step(tile: Array, live: Array, total: Array) -> Array:

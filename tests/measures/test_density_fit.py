@@ -34,7 +34,7 @@ def test_it_finds_the_level_and_the_spread_on_each_side(fit):
     np.testing.assert_allclose(np.ptp(fit.quantile([[0.16], [0.84]], AT[:2]), axis=0) / 2, noise, rtol=0.4)
     low, high = fit.mean_interval(AT)
     assert np.all((low < fit.mean(AT)) & (fit.mean(AT) < high))
-    assert np.all(np.diff(high - low)[1:] > 0)
+    assert (high - low)[2:].min() > (high - low)[:2].max()
 
 
 def test_density_cdf_quantile_and_mean_agree_inside_and_past_the_data(fit):

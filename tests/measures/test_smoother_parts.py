@@ -108,3 +108,10 @@ def test_each_covariate_gets_a_length_scale_in_its_own_units():
 def test_bad_input_is_refused(model, x, message):
     with pytest.raises(ValueError, match=message):
         jaxrj.sample(model(), Y, x)
+
+
+def test_a_wild_proposal_of_the_shape_has_no_infinite_evidence():
+    with jax.enable_x64(True):
+        wild = replace(components.Volatility(1.0), shape=np.exp(np.linspace(-300, 300, 601)))
+        evidence = jax.jit(components.Volatility.log_evidence)(wild, [3.0, 2.0])
+    assert (np.asarray(evidence) < 1e-9 * wild.shape).all()

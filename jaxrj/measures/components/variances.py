@@ -26,8 +26,8 @@ def _around_mode(p: Any, a: Any, b: Any) -> tuple[Any, Any, Any]:
 
 
 def _fall(t: Any, rising: Any, falling: Any) -> Any:
-    grown = namespace(t).exp(t)
-    return rising * (grown - 1 - t) + falling * (1 / grown - 1 + t)
+    xp = namespace(t)
+    return xp.maximum(rising * (xp.expm1(t) - t) + falling * (xp.expm1(-t) + t), 0.0)
 
 
 def _extent(depth: float, steep: Any, gentle: Any) -> Any:
@@ -71,8 +71,9 @@ def draw_log_variance(stream: Stream, p: Any, a: Any, b: Any) -> Array:
         t = jnp.where(
             t < -left, -left - drop * left_width, jnp.where(t > right, right + drop * right_width, t)
         )
-        # Parameters of NaN pass at once, where they would otherwise loop for ever.
         rejected = height > jnp.exp(drop - _fall(t, rising, falling))
         return jnp.where((value == jnp.inf) & ~rejected, t, value)
 
-    return mode + padded.loop(lambda _, value: value == jnp.inf, attempt, jnp.full_like(mode, jnp.inf))
+    # Most tries succeed. The limit is for parameters that have overflowed, which then give no usable draw.
+    start = jnp.full_like(mode, jnp.inf)
+    return mode + padded.loop(lambda turn, value: (value == jnp.inf) & (turn < 256), attempt, start)

@@ -68,7 +68,7 @@ class Kernel(Part, abc.ABC):
     def guess(self, x: NDArray[Any]) -> dict[str, Any]:
         """Where chains start: a series changes every few dozen points, and a regression a few times."""
         n, dimensions = x.shape
-        lengths = max(n / 30, 2.0) if self.one_sided else n ** (1 / (2 + dimensions))
+        lengths = max(n / 30, 2.0) if self.one_sided else min(n, 4096) ** (1 / (2 + dimensions))
         spans = np.ptp(x, axis=0)
         return {self.field: (lengths / np.where(spans > 0, spans, 1.0)) ** self.exponent}
 
