@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from jaxrj.changepoints.model import Changepoints
 
 _SMALLEST_SIZE = 2**14  # every shorter series shares one compiled program
-_SCHEDULE = np.array([0, 2, 0, 3, 1, -1, -1, -1], np.int32)
+SCHEDULE = np.array([0, 2, 0, 3, 1, -1, -1, -1], np.int32)
 _REFERENCES = 4  # the most segmentations that the birth proposal is averaged over
 _NEARBY_CHANGES = 128  # about how many changes' surroundings are scored, at the least
 
@@ -129,7 +129,7 @@ class ChangepointProblem:
     def _tune(self, shape: Shape, birth: NDArray[Any], presence: NDArray[Any]) -> Tuning:
         presence = guides.blurred(presence)
         tickets = (Tickets.of(weights, self.size) for weights in (birth, presence, np.minimum(presence, 0.1)))
-        return Tuning(*tickets, shape, _SCHEDULE)
+        return Tuning(*tickets, shape, SCHEDULE)
 
     def adapt(self, ensemble: Ensemble, record: Record) -> Ensemble:
         recent = record.snapshots()["free"][:, len(record.kept) // 2 :]
