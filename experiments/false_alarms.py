@@ -24,7 +24,7 @@ NOISES = {
 
 
 def alarms(noise, n, replicates):
-    series = (noise(np.random.default_rng([n, seed]), n) for seed in range(replicates))
+    series = (noise(np.random.default_rng([seed, n]), n) for seed in range(replicates))
     return sum(bool(jaxrj.sample(jaxrj.Changepoints(), y).changes) for y in series)
 
 

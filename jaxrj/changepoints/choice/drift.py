@@ -65,7 +65,7 @@ def wanders(leader: Assessment, rivals: list[Assessment]) -> bool:
 def beside_clear_steps(leader: Assessment, series: Series, heights: np.ndarray) -> bool:
     """Whether a spiky series drifts a little between much larger steps. Only `Robust` can ignore that: the
     other families gain evidence by following it with many small changes."""
-    busy = min(np.count_nonzero(heights), len(leader.changes)) >= _MANY
+    busy = min(int(np.count_nonzero(heights)), len(leader.changes)) >= _MANY
     return busy and series.y.ndim == 1 and Pilot.of(series.y).drift() > 0
 
 

@@ -29,7 +29,7 @@ from jaxrj.priors.settings import choice, number
 OWN_SHAPE = 1.0  # a segment's own variance is InverseGamma(OWN_SHAPE, OWN_SHAPE · noise²)
 # The level's prior is at least this many times the noise between neighbours. Levels that were expected to
 # differ by no more than the noise's own slow swings would be found in any series.
-_WIDTH = {False: 5.0, True: 30.0}
+_WIDTH = {False: 8.0, True: 30.0}
 _FINEST = 3e-7  # times √n: noise any smaller, relative to the levels, is lost in sums of squares
 
 

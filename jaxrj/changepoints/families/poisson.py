@@ -62,7 +62,7 @@ class Poisson(Family):
             remedy = "Poisson needs counts: whole numbers from 0 up. For rates, pass counts and exposure."
             series.require("y", (y >= 0) & (y % 1 == 0), remedy)
             mean = (y.sum() + 0.5) / exposure.sum()
-            rate = Gamma(0.5, 0.5 / mean)
+            rate = Gamma(1 / 3, 1 / (3 * mean))
             dispersion = LogUniform(min(0.01 / mean, 0.1 * exposure.mean()), 100 * exposure.mean())
         return self.filled(rate=rate, dispersion=dispersion if self.overdispersed else None)
 
