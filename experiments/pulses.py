@@ -54,9 +54,7 @@ def eryn(python, steps, temperatures):
 
 def report(name, run):
     rate, shares = run["ess"] / run["seconds"], np.round(run["k_probability"][4:8], 3)
-    print(
-        f"{name:22} {run['seconds']:7.1f} s  ESS {run['ess']:6.0f}  {rate:8.1f}/s  P(k = 4 … 7) {shares}"
-    )
+    print(f"{name:22} {run['seconds']:7.1f} s  ESS {run['ess']:6.0f}  {rate:8.1f}/s  P(k = 4 … 7) {shares}")
     return rate
 
 

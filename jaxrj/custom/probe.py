@@ -137,18 +137,22 @@ def check_values(target: Target, positions: Position, data: Data, gaps: str) -> 
 def find_mass(target: Target, positions: Position, data: Data) -> NDArray[Any]:
     """Which coordinate, if any, the likelihood adds up: two items with half of it each act as one."""
     is_mass = np.zeros(target.item.size, bool)
-    room = np.flatnonzero((positions.k > 0) & (positions.k < target.k_max))[:_BATCH]
+    room = np.flatnonzero((positions.k > 0) & (positions.k < target.k_max))
     if not len(room):
         return is_mass
     items, k, shared = (x[room] for x in positions)
     before = scores(target, Position(items, k, shared), data)[0].loglikelihood
     halves = target.item.unconstrain(target.item.constrain(items[:, 0]) / 2)
-    for column in range(-1, len(is_mass)):  # if a plain copy changes nothing, no coordinate is added up
-        halved = np.arange(len(is_mass)) == column
-        twin = np.where(halved, halves, items[:, 0])[:, None]
-        doubled = Position(np.concatenate([twin, twin, items[:, 1:-1]], axis=1), k + 1, shared)
-        after = scores(target, doubled, data)[0].loglikelihood
-        compared = np.isfinite(twin).all(axis=(1, 2)) & np.isfinite(before)
-        if compared.any() and _agree(before, after)[compared].mean() > 0.9:
+
+    def is_neutral(twin: NDArray[Any]) -> NDArray[Any]:
+        doubled = np.concatenate([twin[:, None], twin[:, None], items[:, 1:-1]], axis=1)
+        return _agree(before, scores(target, Position(doubled, k + 1, shared), data)[0].loglikelihood)
+
+    # A state in which a plain copy changes nothing, as under a huge noise level, tells nothing.
+    telling = np.isfinite(before) & ~is_neutral(items[:, 0])
+    for halved in np.eye(len(is_mass), dtype=bool):
+        twin = np.where(halved, halves, items[:, 0])
+        compared = telling & np.isfinite(twin).all(axis=1)
+        if compared.any() and is_neutral(twin)[compared].mean() > 0.9:
             return halved
     return is_mass
