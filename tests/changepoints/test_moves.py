@@ -175,7 +175,7 @@ def test_each_of_greens_moves_keeps_the_posterior_until_it_is_broken(move, broke
 
 
 def test_greens_whole_step_keeps_the_posterior_with_learnt_rates():
-    assert Trial(LEARNT, PRIORS[0], "green", repeats=8).drift(4) < LIMIT
+    assert Trial(LEARNT, PRIORS[0], "green").drift(4) < LIMIT
 
 
 @pytest.mark.parametrize("moves", ["collapsed", "green"])
@@ -183,7 +183,7 @@ def test_greens_whole_step_keeps_the_posterior_with_learnt_rates():
     ("prior", "count"), [(PRIORS[0], stats.poisson.pmf(np.arange(12), 3)), (PRIORS[1], [0, 1, 1, 1, 1])]
 )
 def test_the_prior_is_recovered_with_the_likelihood_off(moves, prior, count):
-    trial = Trial(LEARNT, prior, moves, **({"relocates": True} if moves == "collapsed" else {"repeats": 8}))
+    trial = Trial(LEARNT, prior, moves, **({"relocates": True} if moves == "collapsed" else {}))
     # The starts' proposals suit the posterior, so the parameters get some that suit the prior.
     wide = walk.Shape.of(np.array([0.0, 0.9]), np.diag([3.0, 0.4]))
     trial.tuning = wide if moves == "green" else trial.tuning._replace(shape=wide)
