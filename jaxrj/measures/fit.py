@@ -164,7 +164,7 @@ class DensityFit(Fit):
         return tree
 
     def describe_parameters(self) -> list[str]:
-        columns = {}
+        columns: dict[str, NDArray[Any]] = {}
         for name, values in self.scalars.items():
             each = enumerate(np.moveaxis(values, -1, 0))
             columns |= {name: values} if values.ndim == 2 else {f"{name}[{i}]": column for i, column in each}

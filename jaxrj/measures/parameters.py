@@ -174,7 +174,7 @@ def propose_parameters(
             lambda: stretch(stream, target, tuning, kept, keeps),
         ]
         candidate, jacobian = lax.switch((turn >= 0) * (1 + stretches), branches[: 2 + bool(target.sizes[0])])
-        density = log_prior(target, *candidate[:3], keeps, partial)
+        density = log_prior(target, candidate.free, candidate.places, candidate.log_jumps, keeps, partial)
         log_ratio = jnp.where(live, density - kept.log_prior + jacobian, -math.inf)
         kept, info = transition(
             stream.uniform(), kept, Proposal(candidate._replace(log_prior=density), log_ratio)

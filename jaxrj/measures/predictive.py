@@ -122,7 +122,7 @@ class Predictive:
         return _compact(self.atoms, (self._begins <= x[:, 0].max()) & (self._ends >= x[:, 0].min()))
 
     def blocks(self, kind: str, y: NDArray[Any], x: NDArray[Any]) -> Iterator[tuple[NDArray[Any], Any]]:
-        """Indices of points, and for them `(draws, points)` arrays: the log "density", the "cdf", or the first
+        """Points' indices, and their `(draws, points)` arrays: the log "density", the "cdf", or the first
         two "moments" about y. Neighbours go together, so a long series costs only its local atoms."""
         order, size = np.argsort(x[:, 0], kind="stable"), 8 if len(y) <= 16 else _POINTS
         for first in range(0, len(y), size):

@@ -19,7 +19,7 @@ from jaxrj.measures.target import TILE, State, Target, each, row, with_row
 # rare a priori, but data that look like the prior predictive would seek it out, so it is all but ruled out.
 _BARE = 1e-30
 _GROUP = 16  # divides every capacity
-_CANCELLED = 1e-7  # a sum that a subtraction shrinks by more than this is added up again
+_CANCELLED = 1e-9, 1e-7  # sums that a subtraction shrinks by more than these are added up again
 
 
 class Sums(NamedTuple):
@@ -123,7 +123,8 @@ class Mixture(NamedTuple):
         def step(tile: Array, live: Array, carry: Any) -> Any:
             (sums, old, total, lost), terms = carry, self.terms(atom, tile, live)
             new = Sums(*(jnp.maximum(a - b, self.process.dust) for a, b in zip(old, terms, strict=True)))
-            lost = jnp.minimum(lost, new.denominator - _CANCELLED * old.denominator)
+            for after, before, limit in zip(new, old, _CANCELLED, strict=True):
+                lost = jnp.minimum(lost, after - limit * before)
             sums = _with_tile(sums, tile, new)
             return sums, _tile(sums, tile + 1), total.times(self._ratio(old, new)), lost
 

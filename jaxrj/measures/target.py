@@ -60,9 +60,11 @@ class Target(NamedTuple):
     def of(cls, model: Any, jumps: Jumps, y: NDArray[Any], x: NDArray[Any], box: NDArray[Any]) -> "Target":
         order, size = np.argsort(x[:, 0], kind="stable"), bucket(len(y), 512)
         index = order[np.minimum(np.arange(size), len(y) - 1)].reshape(-1, TILE)
-        firsts = np.searchsorted(x[order, 0], np.linspace(*box[:, 0], size + 1)).astype(np.int32)
-        firsts[-1] = len(y)
-        return cls(*model.parts, jumps, *box, np.int32(len(y)), tuple(x.T[:, index]), y[index], firsts)
+        low, high = box
+        firsts = np.searchsorted(x[order, 0], np.linspace(float(low[0]), float(high[0]), size + 1)[:-1])
+        ends, columns = np.append(firsts, len(y)).astype(np.int32), tuple(x.T[:, index])
+        kernel, marginal, component = model.parts
+        return cls(kernel, marginal, component, jumps, low, high, np.int32(len(y)), columns, y[index], ends)
 
     @property
     def sizes(self) -> tuple[int, int]:

@@ -174,5 +174,7 @@ def visit_atoms(
     )
     start = state.atoms, state.count, sums, state.loglikelihood, jnp.zeros((len(_NAMES), 2), jnp.int32), False
     atoms, count, _, total, tally, overflow = each(0, visits, visit, start)
-    info = StepInfo({name: (tally[i, 0], tally[i, 1]) for i, name in enumerate(_NAMES)}, overflow)
+    info = StepInfo(
+        {name: (tally[i, 0], tally[i, 1]) for i, name in enumerate(_NAMES)}, jnp.asarray(overflow)
+    )
     return state._replace(atoms=atoms, count=count, loglikelihood=total), info

@@ -24,7 +24,7 @@ from jaxrj.priors.settings import replace, settings
 
 LIMIT = 4.0  # standard errors; about 50 comparisons are made, so a right sampler fails once in 300
 FAULTS = ["birth", "jump", "hints", "stretch", "slide", "kept", "evidence"]
-CAPACITY = 96
+CAPACITY = 128
 
 
 @settings
@@ -133,7 +133,10 @@ class Experiment:
         problem = self.model.for_simulation(self.x).bind(np.linspace(-1, 1, len(self.x)), self.x)
         self.target = target = problem.target
         with jax.enable_x64(True):
-            self.tuning = problem.start(rng, 4).tuning._replace(needed=np.arange(1, 7, dtype=np.int32))
+            tuning = problem.start(rng, 4).tuning
+            # Many long stretches, so that a fault in them has its effect within a few sweeps.
+            bold = {"stretches": np.int32(4), "process": 0.4 * np.eye(len(tuning.process))}
+            self.tuning = tuning._replace(needed=np.arange(1, 7, dtype=np.int32), **bold)
             free, sites, counts = draw_prior(target, rng, self.chains)
             own = draw_components(rng.integers(2**63, size=sites.shape[:2], dtype=np.uint64), target, free)
         self.start = State(np.concatenate([sites, own], axis=2), counts, free, counts, counts, 0.0 * counts)

@@ -44,7 +44,7 @@ class Normal(Component):
     precision: Any = None
     shape: Any = None
     scale: Any = None
-    shared_variance: bool = static(False)
+    shared_variance: bool = static(default=False)
     variance: Any = None
     origin: Any = None
 
@@ -143,9 +143,8 @@ class Normal(Component):
             )
             known = sum(lower[later][row] * value for later, value in coefficients.items())
             coefficients[row] = lower[-1][row] + sd * noise - known
-        return jnp.stack(
-            [coefficients[0] + self.origin, *map(coefficients.get, range(1, size)), log_variance]
-        )  # type: ignore[list-item]
+        slopes = [coefficients[row] for row in range(1, size)]
+        return jnp.stack([coefficients[0] + self.origin, *slopes, log_variance])
 
     def log_base(self, atom: Vector) -> Array:
         precisions = self.precisions()
