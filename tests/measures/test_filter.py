@@ -147,6 +147,12 @@ def test_a_crash_day(size):
     assert (found[:, -5:].mean(axis=1) > -2.5).all()
 
 
+def test_one_bad_price_is_forgotten(learnt):
+    spoilt = learnt.update(np.concatenate([[1e6], SERIES[:100]]))
+    assert spoilt.model.component.mean < 3 * learnt.model.component.mean
+    assert spoilt.log_predictive[-30:].mean() > -2.5
+
+
 def test_gaps_dates_and_order():
     y, days = SERIES[:50].copy(), np.arange("2021-01-04", "2021-02-23", dtype="M8[D]")
     y[[0, 7, 8]] = np.nan

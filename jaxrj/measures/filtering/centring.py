@@ -3,6 +3,7 @@
 It matches the running means of |y| and y², which take constant time and memory to keep.
 """
 
+import itertools
 import math
 from typing import Any, NamedTuple, Self
 
@@ -13,6 +14,14 @@ from scipy import special
 _RATIOS = np.geomspace(0.05, 20, 200)  # of shape to mean
 _SIZES = 2 / math.pi * np.sqrt(_RATIOS) * special.k0e(_RATIOS)  # E|y| at a mean of 1
 _PRIOR_COUNT = 30.0
+_WILD = 30.0  # a return counts as at most this many times the mean size, lest one bad price mar the rest
+
+
+def _add(sums: tuple[float, ...], size: float) -> tuple[float, ...]:
+    if math.isnan(size):
+        return sums
+    size = min(size, _WILD * sums[1] / sums[0])
+    return sums[0] + 1, sums[1] + size, sums[2] + size * size
 
 
 class Centring(NamedTuple):
@@ -27,10 +36,10 @@ class Centring(NamedTuple):
 
     def follow(self, y: NDArray[Any]) -> tuple[Self, dict[str, NDArray[Any]]]:
         """The fitted values before each return, and after the last."""
-        terms = np.nan_to_num([1 + 0 * y, np.abs(y), y * y])
-        sums = np.cumsum(np.column_stack([self.sums, terms]), axis=1)
+        steps = itertools.accumulate(np.abs(y).tolist(), _add, initial=tuple(self.sums.tolist()))
+        sums = np.array(list(steps)).T
         size, square = sums[1:] / sums[0]
         relative = np.clip(size / np.sqrt(square), _SIZES[0], _SIZES[-1])
-        mean = (size / relative) ** 2  # the mean square, unless one wild return dominates it
+        mean = (size / relative) ** 2  # the mean square, unless the kurtosis is out of bounds
         fitted = {"mean": mean, "shape": mean * np.interp(relative, _SIZES, _RATIOS)}
         return self._replace(sums=sums[:, -1]), {name: fitted[name] for name in self.names}
