@@ -21,7 +21,7 @@ def _array(name: str, leaf: Any) -> NDArray[Any]:
     is_plain = isinstance(leaf, np.ndarray | np.generic | jax.Array | int | float | complex)
     if is_plain and not np.ma.isMaskedArray(leaf) and np.asarray(leaf).dtype.kind in "biufc":
         return np.array(leaf)
-    if name.startswith("x") and (dates := inputs._dates(leaf) if np.ndim(leaf) == 1 else None) is not None:
+    if name.startswith("x") and (dates := inputs.dates(leaf) if np.ndim(leaf) == 1 else None) is not None:
         return dates
     try:
         array = np.array(leaf)

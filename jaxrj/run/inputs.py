@@ -70,7 +70,7 @@ def observed(y: NDArray[Any]) -> NDArray[Any]:
     return ~np.isnan(y.reshape(len(y), -1)).any(axis=1)
 
 
-def _dates(x: Any) -> NDArray[Any] | None:
+def dates(x: Any) -> NDArray[Any] | None:
     """`x` as datetime64 (in UTC, if it has a time zone) or timedelta64; None if it holds no times."""
     if str(getattr(x, "dtype", "")).startswith("period"):
         x = getattr(x, "dt", x).to_timestamp()
@@ -92,11 +92,11 @@ def coordinates(x: Any, y: Any = None, n: int | None = None) -> NDArray[Any]:
     holds numbers or dates, and otherwise to 0 … n-1."""
     if x is None:
         x = y.index if hasattr(y, "iloc") else ()
-        if np.asarray(x[:1]).dtype.kind not in "iuf" and _dates(x) is None:
+        if np.asarray(x[:1]).dtype.kind not in "iuf" and dates(x) is None:
             x = ()
         if not len(x):
             return np.arange(n or 0)
-    array = _dates(x) if np.ndim(x) == 1 and len(x) else None
+    array = dates(x) if np.ndim(x) == 1 and len(x) else None
     if array is None:
         array = numbers("x", x)
         array = np.array(x) if np.asarray(x).dtype.kind in "iu" else array
@@ -112,7 +112,7 @@ def coordinate(name: str, value: Any, x: NDArray[Any]) -> Any:
     if x.dtype.kind not in "mM":
         return number(name, value)
     try:
-        times = np.array([value], x.dtype.kind + "8") if isinstance(value, str) else _dates([value])
+        times = np.array([value], x.dtype.kind + "8") if isinstance(value, str) else dates([value])
     except ValueError:
         times = None
     if times is None or times.dtype.kind != x.dtype.kind or np.isnat(times[0]):

@@ -29,7 +29,8 @@ class LadderTuning(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class TemperedSampler:
-    """A step is one step of the model's sampler on every rung, and a swap offered to every pair."""
+    """A step offers a swap to every pair, and then takes one of the model's steps on every rung. In that
+    order, whatever a state notes during its step belongs to the rung that it is observed on."""
 
     model: Sampler
 
@@ -43,12 +44,12 @@ class TemperedSampler:
         stream, ladder = Stream.from_key(key), inverse_temperature * tuning.inverse_temperatures
         each = stream.fork()
 
-        def climb(rung: Array, own: Any, heat: Array) -> tuple[Any, StepInfo, Array]:
-            own, info = self.model.step(each.at(rung).key(), own, data, tuning.model, heat)
-            return own, info, self.model.loglikelihood(own, data)
+        def climb(rung: Array, own: Any, heat: Array) -> tuple[Any, StepInfo]:
+            return self.model.step(each.at(rung).key(), own, data, tuning.model, heat)
 
-        rungs, infos, loglikelihood = jax.vmap(climb)(jnp.arange(len(ladder)), state.rungs, ladder)
-        rungs, swapped, chance = swap(stream.uniform((len(ladder) - 1,)), rungs, loglikelihood, ladder)
+        loglikelihood = jax.vmap(self.model.loglikelihood, (0, None))(state.rungs, data)
+        rungs, swapped, chance = swap(stream.uniform((len(ladder) - 1,)), state.rungs, loglikelihood, ladder)
+        rungs, infos = jax.vmap(climb)(jnp.arange(len(ladder)), rungs, ladder)
         swaps = {"swap": (swapped.sum(dtype=jnp.int32), jnp.int32(len(swapped)))}
         info = StepInfo(jax.tree.map(lambda x: x[0], infos.moves) | swaps, infos.overflow.any())
         return Ladder(rungs, state.chances + chance), info
