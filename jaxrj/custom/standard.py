@@ -78,6 +78,10 @@ class SplitMerge(_OnList):
         jax.tree.map(lambda scale: number("scale", scale, 0), self.scale)
 
     def _edit(self, key: Array, items: Padded, grows: Array) -> tuple[Padded, Array]:
+        if not all(map(lists.is_real, jax.tree.leaves(items.values))):
+            raise ValueError(
+                "SplitMerge can't halve an integer or boolean field. Use BirthDeath, or write an Involution."
+            )
         for_first, for_second, for_gap = jax.random.split(key, 3)
         few = items.k - 1 + grows
         second = jax.random.randint(for_second, (), 0, few + 1)  # its slot in the longer list

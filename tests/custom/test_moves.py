@@ -183,3 +183,10 @@ def test_a_models_jumps_recover_the_prior(kind):
         return Padded(layout.unconstrain(jnp.stack(values, axis=1)), draw_count(keys[2]))
 
     assert "passed" in jaxrj.check_move(ModelJump(jump), logdensity, draw)
+
+
+def test_split_refuses_a_field_that_it_cannot_halve():
+    algorithm = jaxrj.rjmcmc(lambda items: log_count(items.k), [moves.SplitMerge(0.7)])
+    state = algorithm.init(Padded({"kind": jnp.zeros(CAPACITY, int), "size": jnp.ones(CAPACITY)}, 1))
+    with pytest.raises(ValueError, match="integer or boolean"):
+        algorithm.step(jax.random.key(0), state)
