@@ -116,8 +116,12 @@ def run_chunk(
             )
             return Progress(cloud, steps + 1, outcome.effective), record
 
+        def goes_on(state: tuple[Progress, Array]) -> Array:
+            """A step always follows a resampling, wherever the series is cut."""
+            return ((state[0].steps == begun) | is_unfinished(state)) & ~is_uneven(state[0])
+
         start = Progress(cloud, begun, jnp.asarray(particles, float)), state[1]
-        return lax.while_loop(lambda state: is_unfinished(state) & ~is_uneven(state[0]), step, start)
+        return lax.while_loop(goes_on, step, start)
 
     record = jnp.zeros((len(rows.y), len(Outcome._fields) + len(progress.cloud.free)))
     return lax.while_loop(is_unfinished, stretch, (progress, record))
