@@ -50,7 +50,7 @@ class DensityProblem:
         self.guess = np.concatenate(
             [
                 model.kernel.free_near(model.kernel.guess(x)),
-                model.marginal.free_near({"mass": 1.0}),
+                model.marginal.free_near({"mass": 0.5}),
                 model.component.free_near(model.component.guess(y)),
             ]
         )
@@ -61,11 +61,11 @@ class DensityProblem:
                 "is in the units of x, lower mass, or fit distant groups of x apart."
             )
         steps = _MOST_SWEEPS * min(_AFFORDABLE / len(y), 1.0) ** 1.5
-        occupied = expected / (2 if model.kernel.one_sided else 6)  # roughly
+        occupied = expected / (1 if model.kernel.one_sided else 6)  # roughly
         self.plan = Plan(
             block=8,
             device_chains=1024,
-            warmup=(32, 64, 128),
+            warmup=(32, 64, 128, 256) if steps > 4096 else (32, 64, 128),
             first_check=int(np.clip(steps / 4, 128, 1024)),
             work=steps * (occupied + 1),
             snapshot_bytes=2**26,

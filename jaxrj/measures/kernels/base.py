@@ -66,9 +66,11 @@ class Kernel(Part, abc.ABC):
         return 1.0 if self.one_sided else ball_volume(dimensions)
 
     def guess(self, x: NDArray[Any]) -> dict[str, Any]:
-        """Where chains start: a series changes every few dozen points, and a regression a few times."""
+        """Where chains start. A series changes every few dozen points. A regression starts on the short side,
+        since local atoms merge more easily than broad ones divide."""
         n, dimensions = x.shape
-        lengths = max(n / 30, 2.0) if self.one_sided else min(n, 4096) ** (1 / (2 + dimensions))
+        local = 2.5 ** (1 / dimensions) * min(n, 512) ** (1 / (2 + dimensions))
+        lengths = max(n / 30, 2.0) if self.one_sided else local
         spans = np.ptp(x, axis=0)
         return {self.field: (lengths / np.where(spans > 0, spans, 1.0)) ** self.exponent}
 
