@@ -51,7 +51,13 @@ class Linear(Normal):
                 vars(self)[name] = tuple(number(name, entry, above) for entry in np.atleast_1d(value))
 
     def with_defaults(self, dimensions: int, y: NDArray[Any] | None, x: NDArray[Any] | None) -> Self:
-        settled = super().with_defaults(dimensions, y, x)
+        # Quiet atoms supply the contrast in noise, so the rest may be much alike.
+        settled = (
+            self
+            if y is None
+            else self.filled(shape=None if self.shared_variance else priors.LogUniform(2, 32))
+        )
+        settled = Normal.with_defaults(settled, dimensions, y, x)  # type: ignore[assignment]
         settled = settled.filled(
             slope_precision=priors.Gamma(4, 4) if x is None else priors.LogUniform(1e-4, 10),
             centre=(0.0,) * dimensions if x is None else tuple(x.mean(axis=0).tolist()),
