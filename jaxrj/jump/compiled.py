@@ -16,7 +16,11 @@ from jax.experimental.xla_metadata import set_xla_metadata
 # The mark isn't part of XLA's stable interface, so it is used only with the versions that it was tested on.
 _TESTED = jax.__version_info__[:2] in ((0, 10), (0, 11))
 # Inside a marked call XLA can emit neither its own marked loops nor calls to its kernel library.
-_OPTIONS = {"xla_disable_hlo_passes": "small-while-loop-hoisting", "xla_cpu_experimental_ynn_fusion_type": ""}
+_OPTIONS: dict[str, Any] = {
+    "xla_disable_hlo_passes": "small-while-loop-hoisting",
+    "xla_cpu_experimental_ynn_fusion_type": "",
+}
+_OPTIONS |= {"xla_cpu_prefer_vector_width": 512}  # where the processor has it
 
 
 def _marks() -> bool:

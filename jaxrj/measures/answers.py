@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.components import Component
 from jaxrj.measures.predictive import Predictive, levelled, log_background, pick, unheld_weight, weight
+from jaxrj.measures.sums import MOST_RELATIVE
 
 _ENTRIES = 2**21  # of a temporary array
 
@@ -97,7 +98,7 @@ def coclustering(predictive: Predictive, y: NDArray[Any], x: NDArray[Any]) -> ND
         atoms = predictive.atoms[draws].transpose(2, 1, 0)[..., None]
         with jax.enable_x64(True):
             background = np.asarray(log_background(process, component, y, x.T))
-        relative = np.minimum(component.log_density(atoms[d + 1 :], y, where) - background, 300.0)
+        relative = np.minimum(component.log_density(atoms[d + 1 :], y, where) - background, MOST_RELATIVE)
         terms = np.nan_to_num(weight(process, atoms, where) * np.exp(relative * seen))
         shares = (terms / (terms.sum(axis=0) + process.dust))[:, : count - first].reshape(-1, n)
         shares = shares[shares.max(axis=1) > 1e-6]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from jaxrj.jump.walk import Shape
 from jaxrj.measures.jumps import Jumps
 from jaxrj.measures.smoother import Smoother
+from jaxrj.measures.sums import MOST_RELATIVE
 from jaxrj.measures.target import State, Target, Tuning
 from jaxrj.run.diagnostics import Diagnostics
 from jaxrj.run.inputs import bucket
@@ -105,6 +106,11 @@ class DensityProblem:
         target = self.target
         if not rest:
             target = target._replace(background=np.asarray(_background(target)))
+            if target.background.min() + math.log(self.y.std() or 1.0) < 20 - MOST_RELATIVE:
+                raise ValueError(
+                    f"y holds {target.y.flat[target.background.argmin()]:g}, which the component's fixed prior "
+                    "all but rules out. Put that prior on the scale of y, or leave its parameters out."
+                )
         return Ensemble(Smoother(in_turn=jax.default_backend() == "cpu"), target, tuning, states)
 
     def _sizes(self, needed: Any, counts: Any, occupied: Any) -> dict[str, Any]:

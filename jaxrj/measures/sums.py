@@ -18,6 +18,7 @@ from jaxrj.measures.target import TILE, State, Target, each, row, with_row
 # Where no atom passes the cutoff, the dust is in truth one or two atoms and not the prior predictive. That is
 # rare a priori, but data that look like the prior predictive would seek it out, so it is all but ruled out.
 _BARE = 1e-30
+MOST_RELATIVE = 300.0  # the most that an atom's log density may pass the prior predictive's
 _GROUP = 16  # divides every capacity
 _CANCELLED = 1e-9, 1e-7  # sums that a subtraction shrinks by more than these are added up again
 
@@ -84,7 +85,7 @@ class Mixture(NamedTuple):
         log_weight = log_jump + self.process.log_kernel(x, place)
         counts = (log_weight > self.process.cutoff) & self.seen(tile) & live
         relative = self.component.log_density(own, y, x) - row(self.background, tile)
-        exponents = log_weight + jnp.where(relative > 300, 300.0, relative), log_weight
+        exponents = log_weight + jnp.where(relative > MOST_RELATIVE, MOST_RELATIVE, relative), log_weight
         return Sums(*(jnp.where(counts & (e > -700), jnp.exp(e), 0.0) for e in exponents))
 
     def _effective(self, sums: Sums) -> Array:

@@ -121,3 +121,9 @@ def test_a_grown_state_lowers_for_cuda():
 
         exported = jax.export.export(jax.jit(jax.vmap(step)), platforms=["cuda"])
         assert exported(np.arange(2, dtype=np.uint64), grown.states).platforms == ("cuda",)
+
+
+def test_a_fixed_prior_that_rules_out_the_data_is_refused():
+    model = jaxrj.DensityRegression(component=jaxrj.components.Normal(0.0, 1.0, variance=1.0))
+    with pytest.raises(ValueError, match="y holds 55"):
+        jaxrj.sample(model, [45.0, 45.5, 55.0], [0.0, 1.0, 2.0])
