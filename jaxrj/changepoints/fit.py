@@ -59,7 +59,7 @@ class ChangepointFit(Fit):
         low, high = (inputs.coordinate(name, value, x) for name, value in (("start", start), ("end", end)))
         if high < low:
             raise ValueError(f"end, {end}, comes before start, {start}. Swap them.")
-        return self._events.probability(np.count_nonzero(x < low), np.count_nonzero(x <= high) - 1)
+        return self._events.probability(int((x < low).sum()), int((x <= high).sum()) - 1)
 
     @functools.cached_property
     def signal(self) -> NDArray[Any]:

@@ -128,8 +128,8 @@ class ChangepointProblem:
 
     def _tune(self, shape: Shape, birth: NDArray[Any], presence: NDArray[Any]) -> Tuning:
         presence = guides.blurred(presence)
-        tickets = (Tickets.of(weights, self.size) for weights in (birth, presence, np.minimum(presence, 0.1)))
-        return Tuning(*tickets, shape, SCHEDULE)
+        births, doubts = Tickets.of(birth, self.size), Tickets.of(np.minimum(presence, 0.1), self.size)
+        return Tuning(births, Tickets.of(presence, self.size), doubts, shape, SCHEDULE)
 
     def adapt(self, ensemble: Ensemble, record: Record) -> Ensemble:
         recent = record.snapshots()["free"][:, len(record.kept) // 2 :]

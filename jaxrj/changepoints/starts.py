@@ -20,7 +20,8 @@ def merge_upwards(target: Target, free: NDArray[Any], most: int) -> list[tuple[N
     edges = np.append(np.arange(0, n - shortest + 1, shortest), n)
     single = evaluate.scores(target, free, edges[:-1], edges[1:])
     joined = evaluate.scores(target, free, edges[:-2], edges[2:])
-    levels, bar = [], 1.0
+    levels: list[tuple[NDArray[Any], float]] = []
+    bar = 1.0
     # The bars are on evidence alone: the spread prior's pull would leave only evenly spaced changes.
     log_length = np.asarray(target.log_length)
     while True:

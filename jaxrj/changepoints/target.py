@@ -31,7 +31,7 @@ class Target(NamedTuple):
     log_length: Any  # (size + 1,): the location prior's log weight on a segment of each length
     log_weight: Any  # (capacity + 3,): log P(k), less the log normaliser of the locations given k
 
-    def at(self, free: Array) -> "Target":
+    def at(self, free: Any) -> "Target":
         """With the learnt parameters fixed."""
         return self._replace(family=self.family.at(free))
 

@@ -108,8 +108,8 @@ class DensityProblem:
             target = target._replace(background=np.asarray(_background(target)))
             if target.background.min() + math.log(self.y.std() or 1.0) < 20 - MOST_RELATIVE:
                 raise ValueError(
-                    f"y holds {target.y.flat[target.background.argmin()]:g}, which the component's fixed prior "
-                    "all but rules out. Put that prior on the scale of y, or leave its parameters out."
+                    f"y holds {target.y.flat[target.background.argmin()]:g}, which the component's fixed "
+                    "prior all but rules out. Put that prior on the scale of y, or leave its parameters out."
                 )
         return Ensemble(Smoother(in_turn=jax.default_backend() == "cpu"), target, tuning, states)
 

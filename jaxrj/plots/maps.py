@@ -59,10 +59,13 @@ def plot_maps(
             first, second, values.reshape(_SIDE, _SIDE), shading="gouraud", rasterized=True, **scale
         )
         if colours == "viridis" and not len(held):  # each observation on the map's own scale
-            axes.scatter(*x.T, c=y, edgecolors="white", linewidths=0.5 * (len(y) <= 500), **scale, **dots)
+            edge = 0.5 * (len(y) <= 500)
+            axes.scatter(x[:, 0], x[:, 1], c=y, edgecolors="white", linewidths=edge, **scale, **dots)
         else:
             axes.scatter(*x.T[:2], color="0.15", linewidths=0, **dots | {"s": dots["s"] / 4})
         axes.locator_params(nbins=5)
         figure.colorbar(mesh, ax=axes, aspect=30, pad=0.02).outline.set_visible(False)
-        style.label(axes, *names[:2], title + "".join(f", at {names[2]} = {value:.4g}" for value in held))
+        style.label(
+            axes, names[0], names[1], title + "".join(f", at {names[2]} = {value:.4g}" for value in held)
+        )
     return figure

@@ -60,7 +60,8 @@ class _OneParameter(CountPrior):
 
     def _on_grid(self, prior: Prior, s: Any, t: Any) -> tuple[NDArray[Any], NDArray[Any]]:
         """Unconstrained nodes, and the log joint density of each k with each node."""
-        free = np.linspace(*prior.unconstrain(prior.quantile(np.array([1e-12, 1 - 1e-12]))), _GRID)
+        low, high = prior.unconstrain(prior.quantile(np.array([1e-12, 1 - 1e-12])))
+        free = np.linspace(low, high, _GRID)
         kernel = self._log_kernel(prior.constrain(free), s[:, None], t[:, None])
         return free, kernel + prior.free_logdensity(free)
 

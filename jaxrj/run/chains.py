@@ -76,7 +76,7 @@ class Chains:
         self._inputs = [
             jax.device_put((ensemble.data, ensemble.tuning), device) for device in machine.devices
         ]
-        self._ensemble = Ensemble(sampler, *self._inputs[0], None)
+        self._ensemble = Ensemble(sampler, self._inputs[0][0], self._inputs[0][1], None)
         events = sampler.event_count(ensemble.data)
 
         def needs(size: int) -> int:

@@ -17,16 +17,16 @@ class Block(NamedTuple):
     """Chains that run together."""
 
     states: Any
-    seeds: Array  # uint64, one for each chain
-    rows: Array  # each chain's row of `tally`; -1 for a copy that only fills the block
-    tally: Array  # (rows, events)
+    seeds: Any  # uint64, one for each chain
+    rows: Any  # each chain's row of `tally`; -1 for a copy that only fills the block
+    tally: Any  # (rows, events)
 
 
 class Output(NamedTuple):
-    scalars: dict[str, Array]  # (chains, steps, ...)
-    snapshots: dict[str, Array]  # (steps, chains, ...)
-    moves: dict[str, Array]  # (accepted, proposed)
-    overflow: Array
+    scalars: dict[str, Any]  # (chains, steps, ...)
+    snapshots: dict[str, Any]  # (steps, chains, ...)
+    moves: dict[str, Any]  # (accepted, proposed)
+    overflow: Any
 
 
 def _count(tally: Array, rows: Array, events: Array) -> Array:

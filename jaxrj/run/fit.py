@@ -115,7 +115,7 @@ class Fit(abc.ABC):
             observed=storage.arrays(tree["observed_data"]) | storage.arrays(tree["constant_data"]),
             scalars=storage.arrays(tree["posterior"]),
             states=storage.arrays(tree["states"]),
-            kept=tree["states"]["draw"].values,
+            kept=np.asarray(tree["states/draw"]),
             diagnostics=Diagnostics(**details["diagnostics"]),
             results=storage.arrays(tree["results"]),
             notes=details["notes"],

@@ -29,7 +29,7 @@ def on_cpu() -> bool:
 def local_devices() -> list[Any]:
     """`[None]` stands for JAX's default device, when it is the only one or the user has chosen it."""
     devices = jax.local_devices()
-    return [None] if len(devices) == 1 or jax.config.jax_default_device is not None else list(devices)
+    return [None] if len(devices) == 1 or jax.default_device.value is not None else list(devices)
 
 
 def device_memory(device: Any) -> float:

@@ -12,7 +12,7 @@ def coordinate_format(x: NDArray[Any]) -> Callable[[Any], str]:
     """Prints any entry of `x` as briefly as tells them all apart: dates at midnight have no time of day."""
     if x.dtype.kind == "M":
         units: list[Any] = ["D", "m", "s", "ms", "us", "ns"]
-        unit = next((unit for unit in units if (x.astype(f"M8[{unit}]") == x).all()), "ns")
+        unit: Any = next((unit for unit in units if (x.astype(f"M8[{unit}]") == x).all()), "ns")
         return lambda value: str(np.datetime_as_string(value, unit)).replace("T", " ")
     return str if x.dtype.kind in "ium" else "{:.12g}".format
 

@@ -18,7 +18,7 @@ class Series(NamedTuple):
     y: NDArray[Any]
     x: NDArray[Any]
     data: dict[str, NDArray[Any]]
-    index: NDArray[Any]
+    index: NDArray[Any]  # type: ignore[assignment]
 
     def part(self, chosen: Any) -> "Series":
         data = {name: values[chosen] for name, values in self.data.items()}

@@ -25,7 +25,7 @@ def _padded_stack(*tables: Any) -> NDArray[Any]:
     shape = map(max, zip(*map(np.shape, tables), strict=True))
     stack = np.zeros((len(tables), *shape), np.result_type(*tables))
     for j, table in enumerate(tables):
-        stack[(j, *map(slice, np.shape(table)))] = table
+        stack[j, ...][tuple(slice(length) for length in np.shape(table))] = table
     return stack
 
 
@@ -105,7 +105,7 @@ class Columns(Family):
             families = jax.tree.map(lambda *leaves: jnp.stack(jnp.broadcast_arrays(*leaves)), *self.each)
             return jax.vmap(function)(families, columns)
         leaves, structure = jax.tree.flatten(columns)
-        entries = [structure.unflatten([leaf[j] for leaf in leaves]) for j in range(len(self.each))]
+        entries = [jax.tree.unflatten(structure, [leaf[j] for leaf in leaves]) for j in range(len(self.each))]
         results = map(function, self.each, entries)
         return jax.tree.map(lambda *leaves: np.stack(np.broadcast_arrays(*leaves)), *results)
 

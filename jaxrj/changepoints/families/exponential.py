@@ -36,7 +36,7 @@ class Tables(NamedTuple):
 
 
 class Summary(NamedTuple):
-    count: Array
+    count: Array  # type: ignore[assignment]
     room: Array  # the minimum above the origin: the highest that the height can be
     lift: Array  # the minimum above the series' lowest value
     excess: Array  # the sum of y above the minimum

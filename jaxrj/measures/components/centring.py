@@ -21,9 +21,8 @@ def _bessel_series() -> list[float]:
         z = (1 - t) / (1 + t)
         return z * special.k1e(z) / np.sqrt(1 + np.pi * z / 2)
 
-    return np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(scaled, 20))[
-        ::-1
-    ].tolist()
+    chebyshev: Any = np.polynomial.chebyshev
+    return chebyshev.cheb2poly(chebyshev.chebinterpolate(scaled, 20))[::-1].tolist()
 
 
 def log_marginal(y: Any, mean: Any, shape: Any) -> Any:

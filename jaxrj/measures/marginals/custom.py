@@ -28,9 +28,9 @@ class Custom(Marginal):
         unit: is set to the size of jump that counts as 1 inside. Normalising makes it immaterial.
     """
 
-    levy: Any = static(None)  # then log(J levy(J)) on the grid of log(J / unit)
+    levy: Any = static(default=None)  # then log(J levy(J)) on the grid of log(J / unit)
     mass: Any = 1.0
-    unit: float = static(1.0)
+    unit: float = static(default=1.0)
 
     def __post_init__(self) -> None:
         vars(self).update(mass=parameter("mass", self.mass, 0))
