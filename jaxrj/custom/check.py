@@ -13,6 +13,7 @@ from scipy import special
 from jaxrj.custom import lists
 from jaxrj.custom.algorithm import LogDensity, Move, RJState, as_moves, init
 from jaxrj.custom.involution import Involution, autodiff_log_jacobian
+from jaxrj.jump import compiled
 from jaxrj.priors.settings import integer
 
 _FALSE_ALARMS = 1e-4  # the chance that a right move fails to recover the prior
@@ -58,7 +59,9 @@ def _try_involution(move: Involution, logdensity_fn: LogDensity, key: Array, pos
 
 
 def _check_involution(move: Involution, logdensity_fn: LogDensity, keys: Array, positions: Any) -> None:
-    trials = jax.jit(jax.vmap(lambda *given: _try_involution(move, logdensity_fn, *given)))(keys, positions)
+    trials = compiled.jit(jax.vmap(lambda *given: _try_involution(move, logdensity_fn, *given)))(
+        keys, positions
+    )
     possible = np.asarray(trials["possible"])
     trials, count = jax.tree.map(lambda x: np.asarray(x)[possible], trials), int(possible.sum())
     if (bad := trials["dimensions"][:, 0] != trials["dimensions"][:, 1]).any():
@@ -136,7 +139,7 @@ def _check(move: Move, logdensity_fn: LogDensity, before: RJState, key: Array, s
             lambda state, key: move.step(key, state, logdensity_fn), state, jax.random.split(key, steps)
         )
 
-    after, info = jax.jit(jax.vmap(chain))(jax.random.split(for_steps, count), before)
+    after, info = compiled.jit(jax.vmap(chain))(jax.random.split(for_steps, count), before)
     if np.any(info.overflow):
         raise MoveError(
             "prior recovery", "a list outgrew its arrays. Make logdensity_fn -inf beyond their capacity."
@@ -172,7 +175,7 @@ def check_move(
     lines = []
     with jax.enable_x64(True):
         for_draws, key = jax.random.split(jax.random.key(integer("seed", seed)))
-        before = jax.jit(jax.vmap(lambda key: init(draw(key), logdensity_fn)))(
+        before = compiled.jit(jax.vmap(lambda key: init(draw(key), logdensity_fn)))(
             jax.random.split(for_draws, chains)
         )
         if not np.isfinite(before.logdensity).all():

@@ -10,6 +10,7 @@ from jax import Array, lax
 from numpy.typing import NDArray
 
 from jaxrj.custom.target import Data, Position, Score, Target
+from jaxrj.jump import compiled
 
 _BATCH = 128
 NAN_REMEDY = (
@@ -26,12 +27,12 @@ def _shapes(target: Target, *lead: int) -> Position:
     )
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(compiled.jit, static_argnums=0)
 def _call(target: Target, positions: Position, data: Data) -> Any:
     return jax.vmap(target.call, (0, None))(positions, data)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(compiled.jit, static_argnums=0)
 def _gradient(target: Target, position: Position, data: Data) -> Any:
     return jax.grad(lambda at: target.call(at, data) * 1.0, allow_int=True)(position).items
 
@@ -66,7 +67,7 @@ def has_gradient(target: Target, data: Data) -> bool:
     return True
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(compiled.jit, static_argnums=0)
 def _scores(target: Target, positions: Position, data: Data, padding: Array, least: Array) -> Any:
     return lax.map(lambda position: target.score(position, data, padding, least), positions, batch_size=8)
 

@@ -10,6 +10,7 @@ from scipy import special
 
 from jaxrj.custom import trees
 from jaxrj.custom.layout import Values
+from jaxrj.jump import compiled
 from jaxrj.priors.settings import integer, number
 from jaxrj.run.simulation import Truth, check_given, design
 
@@ -59,7 +60,7 @@ def _draw_counts(
     return {"k": k} | prior.draw_parameters(rng, k, model.k_max) | own
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(compiled.jit, static_argnums=0)
 def _draw_data(function: Any, seeds: Any, arguments: tuple[Values, Any, Values], x: Any) -> Any:
     return jax.lax.map(
         lambda given: function(jax.random.key(given[0]), *given[1], x), (seeds, arguments), batch_size=64

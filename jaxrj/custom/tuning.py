@@ -14,6 +14,7 @@ from jaxrj.custom.probe import scores
 from jaxrj.custom.sampler import SNAPSHOTS, ModelSampler, Tuning
 from jaxrj.custom.target import Data, Position, Target
 from jaxrj.custom.updates import Guide, Leap
+from jaxrj.jump import compiled
 from jaxrj.jump.mixture import Ellipse, Mixture, fit_mixture
 from jaxrj.jump.stream import Stream
 from jaxrj.run.diagnostics import effective_sample_size
@@ -89,7 +90,7 @@ def _families(precision: NDArray[Any], log_weight: NDArray[Any]) -> NDArray[Any]
     return family
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(compiled.jit, static_argnums=0)
 def _merges(target: Target, splits: Splits, positions: Position, seeds: Array) -> Any:
     def one(given: tuple[Position, Array]) -> Any:
         return splits.propose(Stream(given[1]), target.item, given[0], jnp.bool_(False))

@@ -14,22 +14,26 @@ from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
 # The mark isn't part of XLA's stable interface, so it is used only with the versions that it was tested on.
-_TESTED = jax.__version_info__[:2] in ((0, 10), (0, 11))
+_VERSION = jax.__version_info__[:2]
+_TESTED = _VERSION in ((0, 10), (0, 11), (0, 12))
+_NO_LIBRARY = {"xla_cpu_experimental_ynn_fusion_type": ""}
 # Inside a marked call XLA can emit neither its own marked loops nor calls to its kernel library.
-_OPTIONS: dict[str, Any] = {
-    "xla_disable_hlo_passes": "small-while-loop-hoisting",
-    "xla_cpu_experimental_ynn_fusion_type": "",
-}
-_OPTIONS |= {"xla_cpu_prefer_vector_width": 512}  # where the processor has it
+_MARKED = {"xla_disable_hlo_passes": "small-while-loop-hoisting", "xla_cpu_prefer_vector_width": 512}
 
 
 def _marks() -> bool:
     return _TESTED and jax.default_backend() == "cpu"
 
 
-def jit(function: Callable[..., Any], **options: Any) -> Any:
-    """`jax.jit` for a function that calls `as_one_kernel`."""
-    return jax.jit(function, compiler_options=_OPTIONS if _marks() else None, **options)
+def jit(function: Callable[..., Any], *, one_kernel: bool = False, **options: Any) -> Any:
+    """`jax.jit` for an outermost function, with `one_kernel` if it calls `as_one_kernel`.
+
+    Before JAX 0.12, the CPU's kernel library silently gives wrong sums for some broadcast expressions of a
+    few thousand entries or more, so it is turned off.
+    """
+    if one_kernel and _marks():
+        return jax.jit(function, compiler_options=_NO_LIBRARY | _MARKED, **options)
+    return jax.jit(function, compiler_options=_NO_LIBRARY if _VERSION < (0, 12) else None, **options)
 
 
 def as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:

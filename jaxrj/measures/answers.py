@@ -1,5 +1,6 @@
 """What follows from the predictive laws: quantiles, new observations, and who shares an atom."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from jaxrj.jump import compiled
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.components import Component
 from jaxrj.measures.predictive import Predictive, levelled, log_background, pick, unheld_weight, weight
@@ -54,7 +56,7 @@ def solve_quantiles(
     return y
 
 
-@jax.jit(static_argnums=2)
+@functools.partial(compiled.jit, static_argnums=2)
 def _new_atoms(component: Component, seeds: Array, dimensions: int) -> Array:
     def one(component: Component, seed: Array) -> Array:
         own = jax.tree.map(lambda leaf: leaf.reshape(()), component)

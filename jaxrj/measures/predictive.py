@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import NDArray
 
+from jaxrj.jump import compiled
 from jaxrj.jump.elementary import namespace
 from jaxrj.jump.padded import widen
 from jaxrj.measures.components import Component
@@ -59,7 +60,7 @@ def _terms(kind: str, component: Component, own: Any, y: Array, x: list[Array]) 
     return [excess, excess * excess + jnp.exp(own[-1])]
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(compiled.jit, static_argnums=0)
 def _held(
     kind: str, process: Process, component: Component, atoms: Array, count: Array, y: Array, x: Array
 ) -> Any:
@@ -76,12 +77,12 @@ def _held(
     return lax.fori_loop(0, count, lambda slot, totals: list(map(jnp.add, totals, terms(slot))), start)
 
 
-@jax.jit
+@compiled.jit
 def _unheld(process: Process, cloud: Array, x: Array) -> Array:
     return unheld_weight(process, cloud[..., None], [row[None, :] for row in x])
 
 
-@jax.jit
+@compiled.jit
 def log_background(process: Process, component: Component, y: Array, x: Array) -> Array:
     return component.log_prior_predictive(y[None, :], levelled(process, [row[None, :] for row in x]))
 

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxrj.jump import compiled
 from jaxrj.jump.walk import Shape
 from jaxrj.measures.jumps import Jumps
 from jaxrj.measures.smoother import Smoother
@@ -31,7 +32,7 @@ _STRIDE_ACCEPTANCE = 0.4
 _STRETCHES = 1
 
 
-@jax.jit
+@compiled.jit
 def _background(target: Target) -> jax.Array:
     return target.component.log_prior_predictive(target.y, target.x)
 

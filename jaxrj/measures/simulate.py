@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from jaxrj.jump import compiled
 from jaxrj.jump.stream import Stream
 from jaxrj.measures import scatter
 from jaxrj.measures.components import Component
@@ -85,7 +86,7 @@ class DensityTruth(Truth):
         raise ValueError(f"replicate is {replicate}, but fewer were drawn.")
 
 
-@jax.jit
+@compiled.jit
 def _draw_atoms(component: Component, values: dict[str, Array], seeds: Array, empty: Array) -> Array:
     return jax.vmap(lambda own, seed: component.given(own).draw(Stream(seed), empty))(values, seeds)
 

@@ -20,7 +20,7 @@ from jaxrj.measures.target import TILE, State, Target, each, row, with_row
 _BARE = 1e-30
 MOST_RELATIVE = 300.0  # the most that an atom's log density may pass the prior predictive's
 _GROUP = 16  # divides every capacity
-_CANCELLED = 1e-9, 1e-7  # sums that a subtraction shrinks by more than these are added up again
+_CANCELLED = 1e-8  # a sum that subtractions shrink by more than this is added up again
 
 
 class Sums(NamedTuple):
@@ -116,36 +116,37 @@ class Mixture(NamedTuple):
         return self._add(sums, atom, *self.tiles(atom, present))
 
     def remove(
-        self, sums: Sums, atoms: Array, count: Array, slot: Array, atom: Array, present: Array
-    ) -> tuple[Sums, Array]:
-        """The sums without `atom`, which is in `slot`, and its gain over them."""
+        self, sums: Sums, peaks: Sums, atoms: Array, count: Array, slot: Array, atom: Array, present: Array
+    ) -> tuple[Sums, Sums, Array]:
+        """The sums without `atom`, which is in `slot`, their `peaks`, and its gain over them. A sum's
+        rounding error follows its peak: the largest that it has been since it was last added up."""
 
         # Each turn reads the next one's tile after it has written: XLA copies an array that is read before.
         def step(tile: Array, live: Array, carry: Any) -> Any:
-            (sums, old, total, lost), terms = carry, self.terms(atom, tile, live)
+            (sums, peaks, old, peak, total, lost), terms = carry, self.terms(atom, tile, live)
             new = Sums(*(jnp.maximum(a - b, self.process.dust) for a, b in zip(old, terms, strict=True)))
-            for after, before, limit in zip(new, old, _CANCELLED, strict=True):
-                lost = jnp.minimum(lost, after - limit * before)
-            sums = _with_tile(sums, tile, new)
-            return sums, _tile(sums, tile + 1), total.times(self._ratio(old, new)), lost
+            peak = Sums(*map(jnp.maximum, peak, old))
+            for after, most in zip(new, peak, strict=True):
+                lost = jnp.minimum(lost, jnp.where(live, after - _CANCELLED * most, 0.0))
+            sums, peaks = _with_tile(sums, tile, new), _with_tile(peaks, tile, peak)
+            following = _tile(sums, tile + 1), _tile(peaks, tile + 1)
+            return sums, peaks, *following, total.times(self._ratio(old, new)), lost
 
         first, last = self.tiles(atom, present)
-        sums, _, total, lost = each(
-            first, last, step, (sums, _tile(sums, first), _Product.one(), jnp.zeros(TILE))
-        )
-        spoilt = lost.min() < 0
+        start = sums, peaks, _tile(sums, first), _tile(peaks, first), _Product.one(), jnp.zeros(TILE)
+        sums, peaks, _, _, total, lost = each(first, last, step, start)
 
         def clear(tile: Array, live: Array, sums: Sums) -> Sums:
-            return _with_tile(
-                sums, tile, Sums(*(jnp.where(live, self.process.dust, a) for a in _tile(sums, tile)))
-            )
+            dust = Sums(*(jnp.where(live, self.process.dust, a) for a in _tile(sums, tile)))
+            return _with_tile(sums, tile, dust)
 
-        def repair(_: Array, live: Array, carry: tuple[Sums, Array]) -> tuple[Sums, Array]:
+        def repair(_: Array, live: Array, carry: tuple[Sums, Sums, Array]) -> tuple[Sums, Sums, Array]:
             end = jnp.where(live, last, 0)
-            sums = self._refill(each(first, end, clear, carry[0]), atoms, count, first, end, slot)
-            return sums, jnp.where(live, self.gain(sums, atom, live), carry[1])
+            sums, peaks = (each(first, end, clear, part) for part in carry[:2])
+            sums = self._refill(sums, atoms, count, first, end, slot)
+            return sums, peaks, jnp.where(live, self.gain(sums, atom, live), carry[2])
 
-        return each(0, spoilt.astype(jnp.int32), repair, (sums, total.log()))
+        return each(0, (lost.min() < 0).astype(jnp.int32), repair, (sums, peaks, total.log()))
 
     def _fill(self, sums: Sums, atoms: Array, slots: Any, tiles: Any, without: Any = -1) -> Sums:
         """Add a range of slots to a range of tiles."""

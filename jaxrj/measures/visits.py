@@ -131,7 +131,7 @@ def visit_atoms(
     process, streams, capacity = mixture.process, stream.fork(), len(state.atoms)
 
     def visit(number: Array, live: Array, carry: Any) -> Any:
-        atoms, count, sums, total, tally, overflow = carry
+        atoms, count, (sums, peaks), total, tally, overflow = carry
         stream = streams.at(number)
         marked, index = stream.uniform() < 0.5, stream.below(jnp.maximum(count, 1))
         live &= ~marked | (count > 0)
@@ -142,7 +142,7 @@ def visit_atoms(
         blank = [jnp.zeros(atoms.shape[1])] * 2
         atom, last = each(0, 1 + (count < 0), lambda *_: [row(atoms, at) for at in rows], blank)
         others = count - marked
-        sums, gain = mixture.remove(sums, atoms, count, slot, atom, marked)
+        sums, peaks, gain = mixture.remove(sums, peaks, atoms, count, slot, atom, marked)
         moves = stream.fork()
 
         def move(turn: Array, going: Array, carry: tuple[Mark, Array]) -> tuple[Mark, Array]:
@@ -167,12 +167,20 @@ def visit_atoms(
         stays = mark.present & (others < capacity)
         atoms = with_row(atoms, slot, jnp.where(stays, mark.atom, jnp.where(marked, last, atom)))
         sums, total = mixture.add(sums, mark.atom, stays), total + mark.gain - gain
-        return atoms, others + stays, sums, total, tally, overflow | (mark.present & ~stays)
+        return atoms, others + stays, (sums, peaks), total, tally, overflow | (mark.present & ~stays)
 
     visits = (tuning.visits + jnp.minimum(process.expected(process.cutoff), 4 * tuning.visits)).astype(
         jnp.int32
     )
-    start = state.atoms, state.count, sums, state.loglikelihood, jnp.zeros((len(_NAMES), 2), jnp.int32), False
+    peaks = jax.tree.map(jnp.zeros_like, sums)
+    start = (
+        state.atoms,
+        state.count,
+        (sums, peaks),
+        state.loglikelihood,
+        jnp.zeros((len(_NAMES), 2), jnp.int32),
+        False,
+    )
     atoms, count, _, total, tally, overflow = each(0, visits, visit, start)
     info = StepInfo(
         {name: (tally[i, 0], tally[i, 1]) for i, name in enumerate(_NAMES)}, jnp.asarray(overflow)

@@ -13,6 +13,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxrj.jump import compiled
 from jaxrj.priors.settings import encode
 from jaxrj.run import storage
 from jaxrj.run.chains import Chains
@@ -53,7 +54,7 @@ def _restored(sampler: Any, saved: dict[str, Any]) -> Any:
     return dataclasses.replace(sampler, **saved | nested)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(compiled.jit, static_argnums=0)
 def _first_loglikelihood(sampler: Any, states: Any, data: Any) -> Any:
     return sampler.loglikelihood(jax.tree.map(lambda x: x[0], states), data)
 

@@ -88,7 +88,7 @@ def scan_steps(
 
 @functools.cache
 def _program(one_kernel: bool) -> Any:
-    return (compiled.jit if one_kernel else jax.jit)(scan_steps, static_argnums=(0, 1, 2))
+    return compiled.jit(scan_steps, one_kernel=one_kernel, static_argnums=(0, 1, 2))
 
 
 def run_chunk(sampler: Sampler, length: int, *arguments: Any) -> tuple[Block, Output]:

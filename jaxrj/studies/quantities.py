@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from jaxrj.changepoints.curves import Curves
 from jaxrj.custom import trees
+from jaxrj.jump import compiled
 from jaxrj.jump.padded import widen
 from jaxrj.run import inputs
 from jaxrj.run.record import Arrays
@@ -63,7 +64,7 @@ def _changepoints(fit: Any, truth: Truth, parameters: Arrays) -> Arrays:
     return _of_signal(curves.level(segment, np.arange(curves.n)), truth.y)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(compiled.jit, static_argnums=0)
 def _loglikelihoods(function: Any, arguments: Any, fixed: Arrays, y: Any, x: Any) -> Any:
     return jax.vmap(lambda items, active, shared: function(items, active, shared | fixed, y, x))(*arguments)
 

@@ -37,7 +37,10 @@ def test_a_loop_runs_as_long_as_the_longest_chain_and_is_the_same_as_one_kernel(
         return padded.loop(lambda index, _: index < length, body, (0, jnp.zeros(SLOTS, jnp.int32)))
 
     lengths = np.array([2, 5, 0], np.int32)
-    for program in jax.jit(jax.vmap(fill)), compiled.jit(compiled.as_one_kernel(jax.vmap(fill))):
+    for program in (
+        jax.jit(jax.vmap(fill)),
+        compiled.jit(compiled.as_one_kernel(jax.vmap(fill)), one_kernel=True),
+    ):
         turns, arrays = program(lengths)
         assert turns.tolist() == [5, 5, 5]
         np.testing.assert_array_equal(arrays, np.arange(SLOTS) < lengths[:, None])

@@ -119,7 +119,7 @@ def _sweep(sampler, seeds, states, ys, target, tuning, power):
     return run(seeds, states, ys)
 
 
-sweep = compiled.jit(_sweep, static_argnums=0)
+sweep = compiled.jit(_sweep, one_kernel=True, static_argnums=0)
 
 
 @dataclasses.dataclass

@@ -5,12 +5,11 @@ import pytest
 from experiments.density_oracle import cases, compare
 
 
-@pytest.mark.parametrize("name", ["mass-0.2", "mass-2", "Box-2-NGG", "shared"])
+@pytest.mark.parametrize("name", ["mass-0.2", "mass-2", "Gaussian-2-NGG", "shared"])
 def test_the_smoother_agrees_with_the_oracle(name):
     rows, coclustering_error = compare(*cases()[name], replicates=40_000, draws=1600)
     assert coclustering_error < 0.02
     for quantity, (ours, exact, error) in rows.items():
         assert abs(ours - exact) < 4 * error, quantity
-        # A learnt radius mixes too slowly for a run of this length to measure a density to 3%.
-        if "density" in quantity and not name.startswith("Box"):
+        if "density" in quantity:
             assert error < 0.03 * exact, f"{quantity} is too rough to tell"

@@ -7,6 +7,7 @@ from scipy import integrate, special, stats
 
 import jaxrj
 from jaxrj import components, kernels, marginals, priors
+from jaxrj.jump import compiled
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.jumps import LOST_TIES, Jumps
 from jaxrj.measures.process import Process
@@ -30,10 +31,10 @@ def component(request):
 def test_evidence_draws_and_densities_describe_one_law(component):
     """Prior draws average the likelihood to the evidence, and weighted by it they are posterior draws."""
     seeds, statistics = np.arange(100_000, dtype=np.uint64) * 7919, np.sum(component.statistics(Y, X), axis=1)
-    draw = jax.jit(jax.vmap(lambda seed, given: component.draw(Stream(seed), given), (0, None)))
+    draw = compiled.jit(jax.vmap(lambda seed, given: component.draw(Stream(seed), given), (0, None)))
     prior, posterior = (np.asarray(draw(seeds, given)).T for given in (0 * statistics, statistics))
     likelihood = np.exp(component.log_density(prior[:, :, None], Y, X).sum(axis=1))
-    evidence = np.exp(jax.jit(component.log_evidence)(statistics))
+    evidence = np.exp(compiled.jit(component.log_evidence)(statistics))
     assert abs(likelihood.mean() - evidence) < 4 * stats.sem(likelihood)
     for before, after in zip(prior, posterior, strict=True):
         terms = (before - after.mean()) * likelihood / evidence
@@ -41,8 +42,8 @@ def test_evidence_draws_and_densities_describe_one_law(component):
 
     # A symmetric nudge, accepted by log_base, is reversible for the prior: it goes up as often as down.
     rng = np.random.default_rng(0)
-    moved = np.asarray(jax.jit(jax.vmap(component.nudge, 1, 1))(prior, rng.standard_normal(prior.shape)))
-    log_base = jax.jit(component.log_base)
+    moved = np.asarray(compiled.jit(jax.vmap(component.nudge, 1, 1))(prior, rng.standard_normal(prior.shape)))
+    log_base = compiled.jit(component.log_base)
     chance = np.exp(np.minimum(log_base(moved) - log_base(prior), 0))
     for flow in chance * np.sign(np.abs(moved) - np.abs(prior)):
         assert abs(flow.mean()) <= 4 * stats.sem(flow)
@@ -51,8 +52,8 @@ def test_evidence_draws_and_densities_describe_one_law(component):
 def test_the_prior_predictive_has_its_cdf_and_moments(component):
     t = np.linspace(-9, 9, 6001)
     y, x = np.sinh(t), [np.full(len(t), 0.7)]
-    log_density = jax.jit(component.log_prior_predictive)(y, x)
-    evidence = jax.jit(lambda y, x: component.log_evidence(component.statistics(y, x)))(y, x)
+    log_density = compiled.jit(component.log_prior_predictive)(y, x)
+    evidence = compiled.jit(lambda y, x: component.log_evidence(component.statistics(y, x)))(y, x)
     np.testing.assert_allclose(log_density[2000:4000], evidence[2000:4000], atol=1e-4)
     density, (mean, variance) = np.exp(log_density) * np.cosh(t), component.prior_moments([0.7])
     below = integrate.cumulative_trapezoid(density, t, initial=0)
@@ -113,5 +114,5 @@ def test_bad_input_is_refused(model, x, message):
 def test_a_wild_proposal_of_the_shape_has_no_infinite_evidence():
     with jax.enable_x64(True):
         wild = replace(components.Volatility(1.0), shape=np.exp(np.linspace(-300, 300, 601)))
-        evidence = jax.jit(components.Volatility.log_evidence)(wild, [3.0, 2.0])
+        evidence = compiled.jit(components.Volatility.log_evidence)(wild, [3.0, 2.0])
     assert (np.asarray(evidence) < 1e-9 * wild.shape).all()

@@ -10,13 +10,14 @@ from jaxrj.changepoints import evaluate
 from jaxrj.changepoints.exact.recursions import NEGLIGIBLE, Recursion, tilt_at, upper_bounds
 from jaxrj.changepoints.problem import ChangepointProblem
 from jaxrj.changepoints.target import Target
+from jaxrj.jump import compiled
 from jaxrj.jump.padded import widen
 
 _COMPILED_FROM = 400  # points; below this, compiling would cost more than it saves
 _BLOCK = 2**15
 
 
-@jax.jit
+@compiled.jit
 def _compiled_scores(target: Target, free: Any, start: Any, end: Any) -> Any:
     return target.at(free).score(start, end)
 

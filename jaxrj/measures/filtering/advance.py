@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import NDArray
 
+from jaxrj.jump import compiled
 from jaxrj.jump.padded import take, widen
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.filtering.arrivals import Arrivals, tables
@@ -53,7 +54,7 @@ def _select(stream: Stream, cloud: Cloud, count: int) -> Cloud:
     return new._replace(log_weight=jnp.full(count, -np.log(count)))
 
 
-@functools.partial(jax.jit, static_argnums=2)
+@functools.partial(compiled.jit, static_argnums=2)
 def _thin(seed: Array, cloud: Cloud, count: int) -> Progress:
     thinned = _select(Stream(seed).at(0), cloud, count)  # nothing is resampled before the first step
     return Progress(thinned, jnp.int64(OPENING), jnp.float64(count))
@@ -83,7 +84,7 @@ def _is_cramped(cloud: Cloud) -> Any:
     return cloud.spilled.mean() > 2 * SPILL
 
 
-@jax.jit
+@compiled.jit
 def run_chunk(
     model: DensityRegression, sums: Sums | None, seed: Array, progress: Progress, rows: Row, count: Array
 ) -> tuple[Progress, Array]:

@@ -9,6 +9,7 @@ from jax import Array
 from numpy.typing import NDArray
 from scipy import special
 
+from jaxrj.jump import compiled
 from jaxrj.measures.components import Component
 from jaxrj.measures.filtering.arrivals import retained
 from jaxrj.measures.filtering.cloud import Cloud, Outcome
@@ -17,7 +18,7 @@ from jaxrj.measures.model import DensityRegression
 _BLOCK = 16  # values of y that are computed on together
 
 
-@jax.jit
+@compiled.jit
 def _log_fresh(component: Component, y: Array, x: Array) -> Array:
     return component.log_prior_predictive(y[:, None], [x])
 
