@@ -1,6 +1,7 @@
 """A changepoint model bound to a series: starts, tuning and growth for the driver."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -44,13 +45,28 @@ class ChangepointProblem:
         self.size = bucket(self.n, _SMALLEST_SIZE)
         self.fewest, self.most = model.count_range(self.n)
         self.explicit = model.moves == "green"
-        log_length = spacing.log_lengths(model.spacing, self.size, model.min_length)
-        tables = self.family.tables(series, self.size)
-        bare = Target(self.family, tables, np.int32(self.n), np.int32(model.min_length), log_length, None)
-        self.target: Target = jax.tree.map(np.asarray, bare)
-        self.plan = Plan(padding={"locations": -1, "heights": np.nan}, events="locations")
+        self.plan = Plan(
+            block=32,
+            series_chains=32,
+            chunk=32,
+            warmup=(32,),
+            first_draws=5120,
+            work=2.0**21,
+            padding={"locations": -1, "heights": np.nan},
+            events="locations",
+        )
         if self.explicit:
-            self.plan = dataclasses.replace(self.plan, warmup=(64, 128), first_check=256)
+            self.plan = dataclasses.replace(self.plan, block=64, warmup=(64, 128), first_check=256)
+
+    def pad_less(self) -> None:
+        self.size = min(self.size, 4 ** (bucket(self.n, 1024).bit_length() // 2))
+
+    @functools.cached_property
+    def target(self) -> Target:
+        model, tables = self.model, self.family.tables(self.series, self.size)
+        log_length = spacing.log_lengths(model.spacing, self.size, model.min_length)
+        bare = Target(self.family, tables, np.int32(self.n), np.int32(model.min_length), log_length, None)
+        return jax.tree.map(np.asarray, bare)
 
     def slots_for(self, k: int) -> int:
         """Array lengths come in few sizes, so that few programs are compiled."""

@@ -48,8 +48,6 @@ def respace(ladder: NDArray[Any], acceptance: NDArray[Any]) -> NDArray[Any]:
     It reaches as far as it can while a third of swaps succeed, and stops where the likelihood no longer
     matters. Distances are erfinv(refusal rate), which add up when the log-likelihood is normal.
     """
-    from scipy.interpolate import PchipInterpolator
-
     depth = -np.log(ladder)
     gaps = special.erfinv(np.clip(1 - acceptance, 1e-6, 0.999))
     if gaps.sum() < _NEGLIGIBLE:
@@ -60,5 +58,4 @@ def respace(ladder: NDArray[Any], acceptance: NDArray[Any]) -> NDArray[Any]:
         depth = np.append(depth, depth[-1] + further)
     distance = np.append(0.0, gaps.cumsum())
     reach = min(distance[-1] - _NEGLIGIBLE / 2, _WIDEST * (len(ladder) - 1))
-    # Distance levels off as the likelihood fades, so straight lines would put the last rungs too deep.
-    return np.exp(-PchipInterpolator(distance, depth)(np.linspace(0, reach, len(ladder))))
+    return np.exp(-np.interp(np.linspace(0, reach, len(ladder)), distance, depth))

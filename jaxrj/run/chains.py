@@ -25,14 +25,16 @@ def size_of(tree: Any) -> int:
     return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _observe(sampler: Any, state: Any, data: Any) -> Observation:
-    return sampler.observe(state, data)
+@functools.lru_cache(256)
+def _shapes(sampler: Any, structure: Any, leaves: tuple[Any, ...]) -> Observation:
+    arguments = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*leaf) for leaf in leaves])
+    return jax.eval_shape(sampler.observe, *arguments)
 
 
 def observed_shapes(ensemble: Ensemble) -> Observation:
     state = jax.tree.map(lambda x: np.asarray(x)[0], ensemble.states)
-    return _observe.eval_shape(ensemble.sampler, state, ensemble.data)
+    leaves, structure = jax.tree.flatten((state, ensemble.data))
+    return _shapes(ensemble.sampler, structure, tuple((np.shape(x), np.result_type(x)) for x in leaves))
 
 
 class Chains:
@@ -54,6 +56,7 @@ class Chains:
         self.problem, self.machine, self.step = problem, machine, step
         self._seeds = seeds
         self._pace = 0.0  # seconds a step
+        self._data: list[Any] = []  # a copy on each device
         self._load(ensemble, record)
 
     def _cut(self, states: Any, size: int, events: int) -> list[Block]:
@@ -73,10 +76,11 @@ class Chains:
         """Put the chains on the devices. Events counted from here on add to those in `record`."""
         machine, plan, sampler = self.machine, self.problem.plan, ensemble.sampler
         self._record = record
-        self._inputs = [
-            jax.device_put((ensemble.data, ensemble.tuning), device) for device in machine.devices
-        ]
-        self._ensemble = Ensemble(sampler, self._inputs[0][0], self._inputs[0][1], None)
+        if not self._data or ensemble.data is not self._data[0]:
+            self._data = [jax.device_put(ensemble.data, device) for device in machine.devices]
+        tunings = [jax.device_put(ensemble.tuning, device) for device in machine.devices]
+        self._inputs = list(zip(self._data, tunings, strict=True))
+        self._ensemble = Ensemble(sampler, self._data[0], tunings[0], None)
         events = sampler.event_count(ensemble.data)
 
         def needs(size: int) -> int:

@@ -23,6 +23,7 @@ from jaxrj.run.run import Run
 from jaxrj.run.schedule import Request
 from jaxrj.run.together import Together
 
+_WORTH_COMPILING = 64  # series, for a program that fits their length closely
 _LANES = 64  # series on one accelerator at a time
 _LANE_POINTS = 2**22  # or fewer, if they would hold more observations than this
 
@@ -77,7 +78,7 @@ def _machines(count: int, points: int) -> list[tuple[Machine, Callable[[], None]
     """One for each thread, with what it must call when it runs out of series."""
     devices = local_devices()
     if on_cpu():
-        threads = min(count, max(cores(), len(devices)))
+        threads = min(count, max(cores(), len(devices)) + 1)  # a spare covers waits for the interpreter
         return [(Machine([devices[i % len(devices)]], False), lambda: None) for i in range(threads)]
     lanes = max(1, min(-(-count // len(devices)), _LANES, _LANE_POINTS // points))
     batches = [(device, Together(lanes, device)) for device in devices]
@@ -140,7 +141,10 @@ def sample_many(
                 except IndexError:
                     return
                 with _blaming(names[index]):
-                    run = Run(model.bind(*inputs[index]), request, machine, checkpoint_of(index), index)
+                    problem = model.bind(*inputs[index])
+                    if len(names) >= _WORTH_COMPILING and hasattr(problem, "pad_less"):
+                        problem.pad_less()
+                    run = Run(problem, request, machine, checkpoint_of(index), index)
                     fits[index] = run.complete(carry_on)
                 report("Series", len(fits), len(own))
 

@@ -101,6 +101,7 @@ class Plan:
     chunk: int = 16  # the length of the compiled scan
     warmup: tuple[int, ...] = (16, 16)  # first windows, each followed by adaptation
     first_check: int = 48
+    first_draws: int = 0  # over all chains: with few of them, the first check waits for this many
     work: float = 2.0**20  # a run gives up after work / (mean k + 1) steps
     snapshot_bytes: int = 2**24
     padding: dict[str, Any] = dataclasses.field(default_factory=dict)  # the fill of each snapshot that grows
@@ -110,7 +111,10 @@ class Plan:
 
 class Problem(Protocol):
     """It keeps no state of a run. `adapt` and `grow` keep the structure of the ensemble's pytrees, and change
-    only plain fields of its sampler, so that a checkpoint is arrays put back into a fresh start."""
+    only plain fields of its sampler, so that a checkpoint is arrays put back into a fresh start.
+
+    One that pads its data generously to save compilations may have `pad_less()`, called among many series.
+    """
 
     @property
     def plan(self) -> Plan: ...

@@ -79,7 +79,7 @@ class Run:
         ensemble = dataclasses.replace(
             start, states=jax.tree.map(lambda x: np.asarray(x)[superchain], start.states)
         )
-        self._schedule = Schedule(problem.plan, self._request)
+        self._schedule = Schedule(problem.plan, self._request, count)
         record, step, stage = Record(superchain, problem.plan.padding), 0, self._schedule.after_windows(0)
         if resume and self._checkpoint:
             ensemble, record, step, stage = self._checkpoint.restore(ensemble, record)

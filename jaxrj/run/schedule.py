@@ -56,6 +56,7 @@ class Decision(NamedTuple):
 class Schedule:
     plan: Plan
     request: Request
+    chains: int
 
     def _windows(self) -> list[int]:
         """The plan's windows; or doubling ones that fill a given warm-up, the last taking what is left."""
@@ -71,7 +72,7 @@ class Schedule:
         if done < len(windows := self._windows()):
             return Stage("window", windows[done], done)
         if self.request.draws is None:
-            return Stage("sampling", self.plan.first_check)
+            return Stage("sampling", max(self.plan.first_check, self.plan.first_draws // self.chains))
         if self.request.warmup is None:
             return Stage("trial", self.plan.first_check)
         return Stage("sampling", self.request.draws)

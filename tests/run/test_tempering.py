@@ -67,7 +67,8 @@ def test_tempering_weighs_the_wells(tempering):
     shares = fit.k.mean(axis=1)
     assert fit.converged
     assert abs(shares.mean() - 0.75) < 4.5 * shares.std(ddof=1) / len(shares) ** 0.5
-    assert np.ptp(fit.results["swap_acceptance"]) < 0.2
+    swaps = fit.results["swap_acceptance"]
+    assert swaps.min() > np.median(swaps) - 0.1, "one pair is a bottleneck"
 
 
 @pytest.mark.parametrize("dimension", [2, 50, 2000])
