@@ -18,7 +18,7 @@ _VERSION = jax.__version_info__[:2]
 _TESTED = _VERSION in ((0, 10), (0, 11), (0, 12))
 _NO_LIBRARY = {"xla_cpu_experimental_ynn_fusion_type": ""}
 # Inside a marked call XLA can emit neither its own marked loops nor calls to its kernel library.
-_MARKED = {"xla_disable_hlo_passes": "small-while-loop-hoisting", "xla_cpu_prefer_vector_width": 512}
+_MARKED = {"xla_disable_hlo_passes": "small-while-loop-hoisting"}
 
 
 def _marks() -> bool:
@@ -31,9 +31,12 @@ def jit(function: Callable[..., Any], *, one_kernel: bool = False, **options: An
     Before JAX 0.12, the CPU's kernel library silently gives wrong sums for some broadcast expressions of a
     few thousand entries or more, so it is turned off.
     """
+    chosen: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512} if _TESTED else {}  # where a CPU has it
     if one_kernel and _marks():
-        return jax.jit(function, compiler_options=_NO_LIBRARY | _MARKED, **options)
-    return jax.jit(function, compiler_options=_NO_LIBRARY if _VERSION < (0, 12) else None, **options)
+        chosen |= _NO_LIBRARY | _MARKED
+    elif _VERSION < (0, 12):
+        chosen |= _NO_LIBRARY
+    return jax.jit(function, compiler_options=chosen, **options)
 
 
 def as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
