@@ -29,7 +29,7 @@ _KEPT_ATOMS = 2**18  # over all the draws that a fit predicts from
 _QUANTILES = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.85])
 _STRETCH_ACCEPTANCE = 0.3
 _STRIDE_ACCEPTANCE = 0.4
-_STRETCHES = 1
+_STRETCHES = 4
 
 
 @compiled.jit
@@ -117,7 +117,7 @@ class DensityProblem:
     def _sizes(self, needed: Any, counts: Any, occupied: Any) -> dict[str, Any]:
         return {
             "needed": np.maximum(np.quantile(needed, _QUANTILES), 1).astype(np.int32),
-            "visits": np.float64(np.mean(counts) / 2 + 2),
+            "visits": np.float64(np.mean(counts) / 2 + 2 + min(len(self.y) / 8, 32)),
             "fineness": np.float64(0.5 * math.log(max(len(self.y) / np.mean(occupied), 4.0))),
         }
 

@@ -17,20 +17,18 @@ from jaxrj.measures.visits import visit_atoms
 from jaxrj.run.protocol import Observation, StepInfo
 
 _START, _SLIDE, _STRETCH, _GIBBS = range(4)
-_ROUNDS = 2  # each of a slide, some stretches and a Gibbs step
 
 
 def _sweep(
     key: Array, state: State, target: Target, tuning: Tuning, inverse_temperature: Array
 ) -> tuple[State, StepInfo]:
     stream, capacity = Stream.from_key(key), len(state.atoms)
-    period = (tuning.stretches + 2).astype(jnp.int32)
+    last = (tuning.stretches + 2).astype(jnp.int32)  # the start, a slide, the stretches, a Gibbs step
     streams = stream.fork()
 
     def phase(turn: Array, carry: Any) -> Any:
         (state, sums, background), tally, overflow = carry
-        stream, along = streams.at(turn), (turn - 1) % period
-        kind = jnp.where(along == period - 1, _GIBBS, jnp.where(along == 0, _SLIDE, _STRETCH)) * (turn > 0)
+        stream, kind = streams.at(turn), jnp.where(turn == last, _GIBBS, jnp.minimum(turn, _STRETCH))
         mixture = Mixture.of(target, state.free, background)
         candidate, moved = lax.switch(
             kind - (kind >= _STRETCH),
@@ -66,14 +64,12 @@ def _sweep(
         jnp.zeros(4, jnp.int32),
         False,
     )
-    (state, sums, background), tally, overflow = lax.fori_loop(
-        jnp.int32(0), 1 + _ROUNDS * period, phase, start
-    )
+    (state, sums, background), tally, overflow = lax.fori_loop(jnp.int32(0), last + 1, phase, start)
     mixture = Mixture.of(target, state.free, background)
     state, info = visit_atoms(stream, mixture, tuning, state, sums, inverse_temperature)
-    moves = {"slide": (tally[_SLIDE], jnp.int32(_ROUNDS))}
+    moves = {"slide": (tally[_SLIDE], jnp.int32(1))}
     if target.sizes[0]:
-        moves["stretch"] = tally[_STRETCH], _ROUNDS * (period - 2)
+        moves["stretch"] = tally[_STRETCH], last - 2
     return state, info.plus(StepInfo(moves, overflow))
 
 
