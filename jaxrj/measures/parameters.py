@@ -159,7 +159,8 @@ def propose_parameters(
     target, process = mixture.target, mixture.process
     choices = len(tuning.needed)
     wanted = padded.take(tuning.needed, jnp.where(stretches, choices - 1, stream.below(choices)))
-    wanted += stream.below(2)
+    # A chain that needs far more atoms than most would otherwise lose some at every proposal, and stick.
+    wanted = (wanted * jnp.exp(2 * stream.uniform() ** 3)).astype(jnp.int32) + stream.below(2)
     places, log_jumps, _ = target.fields(state.atoms.T)
     peaks = jnp.where(jnp.arange(len(log_jumps)) < state.count, process.peak(places, log_jumps), -math.inf)
     keeps, partial = peaks > _highest(peaks, state.count, wanted, process.cutoff), state.count >= wanted

@@ -74,7 +74,7 @@ class Part:
             entries = _entries(value)
             for prior, guess in zip(entries, np.resize(guesses.get(name, np.nan), len(entries)), strict=True):
                 if isinstance(prior, Prior):
-                    low, median, high = prior.quantile(np.array([0.02, 0.5, 0.98]))
+                    low, median, high = prior.quantile(np.array([0.005, 0.5, 0.995]))
                     position.append(
                         prior.unconstrain(median if np.isnan(guess) else np.clip(guess, low, high))
                     )

@@ -69,7 +69,7 @@ class DensityProblem:
             device_chains=1024,
             warmup=(32, 64, 128, 256) if steps > 4096 else (32, 64, 128),
             first_check=int(np.clip(steps / 4, 128, 1024)),
-            work=steps * (occupied + 1),
+            work=steps * max(occupied + 1, 12),
             snapshot_bytes=2**26,
             padding={"atoms": np.nan},
         )

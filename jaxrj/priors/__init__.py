@@ -1,6 +1,6 @@
 """The distributions that users name. A parameter given as one of these is learnt."""
 
-from jaxrj.priors.continuous import Beta, Gamma, LogUniform, Normal, Prior, Uniform
+from jaxrj.priors.continuous import Beta, Gamma, LogUniform, Normal, PowerLaw, Prior, Uniform
 from jaxrj.priors.counts import Binomial, CountPrior, Geometric, Poisson, UniformCount
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "LogUniform",
     "Normal",
     "Poisson",
+    "PowerLaw",
     "Prior",
     "Uniform",
     "UniformCount",

@@ -212,6 +212,27 @@ class LogUniform(_Flat):
         return self.low * (self.high / self.low) ** p
 
 
+@settings
+class PowerLaw(_Flat):
+    """Between `low` and `high`, with x^power uniform."""
+
+    low: float
+    high: float
+    power: float
+
+    def __post_init__(self) -> None:
+        low = number("low", self.low, 0)
+        vars(self).update(low=low, high=number("high", self.high, low), power=number("power", self.power))
+        if not self.power:
+            raise ValueError("power must not be 0. Use LogUniform, which is that limit.")
+
+    def unconstrain(self, value: Any) -> Any:
+        return _logit(((value / self.low) ** self.power - 1) / ((self.high / self.low) ** self.power - 1))
+
+    def quantile(self, p: Any) -> Any:
+        return self.low * (1 - p + p * (self.high / self.low) ** self.power) ** (1 / self.power)
+
+
 Parameter = float | Prior | None
 
 

@@ -95,6 +95,6 @@ class Schedule:
         stuck = rhat > _APART and total >= 16 * plan.first_check and total * found.shortfall > left
         if self.request.warmup is None and unsettled and left >= 4 * total:
             return Decision(Stage("sampling", 2 * total), adapt=True, stuck=stuck)
-        wanted = total * float(np.clip(1.1 * found.shortfall, 1.25, 3.0))
+        wanted = total * float(np.clip(found.shortfall, 1.25, 2.0))
         total = min(math.ceil(wanted / plan.chunk) * plan.chunk, total + left)
         return Decision(Stage("sampling", total), stuck=stuck)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from jaxrj.jump.elementary import namespace
 from jaxrj.measures.parts import Part
-from jaxrj.priors import Gamma, LogUniform
+from jaxrj.priors import Gamma, LogUniform, PowerLaw
 from jaxrj.priors.continuous import parameter
 from jaxrj.priors.settings import replace
 
@@ -76,7 +76,8 @@ class Kernel(Part, abc.ABC):
 
     def with_defaults(self, dimensions: int, x: NDArray[Any] | None) -> Self:
         """For covariates `(n, dimensions)`, or on a unit scale for None. A default length scale lies between
-        a few spacings of the data and their range, evenly on a log scale."""
+        a few spacings of the data and their range. For a series it is even on a log scale. A regression
+        leans to the long side, as short scales fit smooth data about as well and trap chains."""
         if self.one_sided and dimensions > 1:
             raise ValueError(
                 f"kernel {type(self).__name__} needs one ordered covariate, but x has {dimensions} columns. "
@@ -95,7 +96,10 @@ class Kernel(Part, abc.ABC):
                 return Gamma(4, 4)
             span = float(np.ptp(x[:, axis])) or 1.0
             finest = max(len(np.unique(x, axis=0)) ** (1 / dimensions) / 2, 4.0)
-            return LogUniform(*sorted((rate / span) ** self.exponent for rate in (1.0, finest)))
+            low, high = sorted((rate / span) ** self.exponent for rate in (1.0, finest))
+            if self.one_sided:
+                return LogUniform(low, high)
+            return PowerLaw(low, high, -2 / dimensions / self.exponent)
 
         entries = tuple(default(i) if v is None else v for i, v in enumerate(value or [None] * dimensions))
         return replace(self, **{self.field: entries if dimensions > 1 else entries[0]})
