@@ -61,6 +61,8 @@ class Observation(NamedTuple):
 class Sampler(Protocol):
     """Hashable, and equal to any sampler that would compile to the same program."""
 
+    def __hash__(self) -> int: ...
+
     @property
     def one_kernel(self) -> bool:
         """Whether `step` keeps to what `jump.compiled.as_one_kernel` accepts."""

@@ -14,6 +14,7 @@ EACH = pytest.mark.parametrize(
         (priors.Beta(0.7, 3), stats.beta(0.7, 3)),
         (priors.Uniform(-1, 4), stats.uniform(-1, 5)),
         (priors.LogUniform(1e-6, 1e6), stats.loguniform(1e-6, 1e6)),
+        (priors.PowerLaw(2, 40, -0.5), stats.truncpareto(0.5, 20, scale=2)),
     ],
 )
 P = np.array([0.001, 0.2, 0.5, 0.9, 0.999])
