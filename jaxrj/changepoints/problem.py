@@ -84,7 +84,7 @@ class ChangepointProblem:
     def first_position(self) -> NDArray[Any]:
         return self.family.first_position(self.series)
 
-    def approximate(self, rng: np.random.Generator) -> tuple[list[NDArray[Any]], int, Shape]:
+    def approximate(self) -> tuple[list[NDArray[Any]], int, Shape]:
         """Nested segmentations from fine to coarse, the index of the best, and the parameters given it."""
         free = self.first_position()
         for _ in range(3):
@@ -99,7 +99,7 @@ class ChangepointProblem:
         return list(levels), best, Shape.of(free, np.diag(spread**2))
 
     def start(self, rng: np.random.Generator, superchains: int) -> Ensemble:
-        levels, best, shape = self.approximate(rng)
+        levels, best, shape = self.approximate()
         k = len(levels[best])
         near = [changes for changes in levels[max(best - 2, 0) : best + 2] if len(changes) <= 2 * k + 8]
         reach = 3 + np.sqrt(k)

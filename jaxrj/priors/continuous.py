@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
 from scipy import special
 
 from jaxrj.priors.arrays import namespace
@@ -58,10 +58,6 @@ class Prior(abc.ABC):
     def quantile(self, p: Any) -> Any:
         """The inverse distribution function, on the host."""
 
-    @abc.abstractmethod
-    def draw_free(self, key: Array, shape: tuple[int, ...] = ()) -> Array:
-        """Unconstrained draws, on the device."""
-
     def sample(self, rng: np.random.Generator, shape: Any = None) -> Any:
         """Draws on the host."""
         return self.quantile(rng.random(shape))
@@ -93,9 +89,6 @@ class Gamma(Prior):
     def quantile(self, p: Any) -> Any:
         return np.maximum(special.gammaincinv(self.shape, p), 1e-300) / self.rate
 
-    def draw_free(self, key: Array, shape: tuple[int, ...] = ()) -> Array:
-        return jax.random.loggamma(key, self.shape, shape)
-
 
 @settings
 class Normal(Prior):
@@ -120,9 +113,6 @@ class Normal(Prior):
 
     def quantile(self, p: Any) -> Any:
         return self.constrain(special.ndtri(p))
-
-    def draw_free(self, key: Array, shape: tuple[int, ...] = ()) -> Array:
-        return jax.random.normal(key, shape)
 
 
 @settings
@@ -152,10 +142,6 @@ class Beta(Prior):
     def quantile(self, p: Any) -> Any:
         return np.clip(special.betaincinv(self.a, self.b, p), 1e-300, 1 - 1e-16)
 
-    def draw_free(self, key: Array, shape: tuple[int, ...] = ()) -> Array:
-        first, second = jax.random.split(key)
-        return jax.random.loggamma(first, self.a, shape) - jax.random.loggamma(second, self.b, shape)
-
 
 class _Flat(Prior):
     """Flat between two bounds, on some scale."""
@@ -172,9 +158,6 @@ class _Flat(Prior):
 
     def free_logdensity(self, free: Any) -> Any:
         return 2 * _log_sigmoid(free) - free
-
-    def draw_free(self, key: Array, shape: tuple[int, ...] = ()) -> Array:
-        return jax.random.logistic(key, shape)
 
 
 @settings

@@ -42,6 +42,12 @@ def _feed(digest: Any, value: Any) -> None:
     digest.update(repr(array.tolist()).encode() if array.dtype == object else array.tobytes())
 
 
+def _outline(value: Any) -> Any:
+    """A user's own object, such as a prior, without the address that its repr may hold."""
+    fields = getattr(value, "__dict__", {}).items()
+    return type(value).__name__, {name: x for name, x in fields if isinstance(x, int | float | str)}
+
+
 def _plain(sampler: Any) -> dict[str, Any]:
     """The fields of a sampler that adaptation may have changed."""
     fields = {field.name: getattr(sampler, field.name) for field in dataclasses.fields(sampler)}
@@ -70,7 +76,7 @@ class Checkpoint:
     def __init__(self, path: str | os.PathLike[str], model: Any, inputs: Any, request: Request) -> None:
         self.path, self.request = storage.destination(path), request
         _feed(digest := hashlib.sha256(), inputs)
-        self._identity = {"data": digest.hexdigest(), "model": json.dumps(encode(model), default=repr)}
+        self._identity = {"data": digest.hexdigest(), "model": json.dumps(encode(model), default=_outline)}
         self._identity |= {name: value for name, value in vars(request).items() if name != "draws"}
         self._due = 0.0
         self._arrays: Arrays = {}

@@ -40,11 +40,8 @@ def test_the_unconstrained_density_holds_the_jacobian(prior, law):
 
 
 @EACH
-def test_draws_on_the_host_and_the_device(prior, law):
-    with jax.enable_x64(True):
-        free = np.asarray(jax.jit(prior.draw_free, static_argnums=1)(jax.random.key(0), (4000,)))
-    for values in (prior.constrain(free), prior.sample(np.random.default_rng(0), 4000)):
-        assert stats.kstest(values, law.cdf).pvalue > 1e-4
+def test_draws_follow_the_law(prior, law):
+    assert stats.kstest(prior.sample(np.random.default_rng(0), 4000), law.cdf).pvalue > 1e-4
 
 
 @pytest.mark.parametrize(
