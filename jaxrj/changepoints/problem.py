@@ -109,7 +109,11 @@ class ChangepointProblem:
             changes = near[index % len(near)]
             count = int(np.clip(round(len(changes) + offset), self.fewest, self.most))
             segmentations.append(starts.resize(rng, changes, count, self.n, self.model.min_length))
-        slots = self.slots_for(max(map(len, segmentations)))
+        slots = self.slots_for(k)
+        while slots <= max(
+            map(len, segmentations)
+        ):  # the fullest starts only shed changes, so need no margin
+            slots *= 4
         positions = shape.centre + 1.5 * rng.standard_normal((superchains, len(shape.centre))) @ shape.root.T
         each = [
             self.state(changes, free, slots) for changes, free in zip(segmentations, positions, strict=True)
