@@ -34,9 +34,8 @@ def _shapes(sampler: Any, structure: Any, leaves: tuple[Any, ...]) -> Observatio
 def observed_shapes(ensemble: Ensemble) -> Observation:
     state = jax.tree.map(lambda x: np.asarray(x)[0], ensemble.states)
     leaves, structure = jax.tree.flatten((state, ensemble.data))
-    return _shapes(
-        ensemble.sampler, structure, tuple((np.shape(x), getattr(x, "dtype", type(x))) for x in leaves)
-    )
+    kinds: Any = tuple((np.shape(x), getattr(x, "dtype", type(x))) for x in leaves)
+    return _shapes(ensemble.sampler, structure, kinds)
 
 
 class Chains:
