@@ -29,6 +29,7 @@ PLANE = np.random.default_rng(0).uniform(0, 1.5, (12, 2))
 SPACE = np.random.default_rng(0).uniform(0, 1.5, (12, 3))
 SHORT = {"chains": 64, "warmup": 64, "draws": 1}
 LONG = {"chains": 16, "warmup": 192, "draws": 192}
+FEW = {"chains": 4, "warmup": 96, "draws": 160}
 
 
 def changepoints(family, data=None, run=SHORT, **options):
@@ -99,10 +100,10 @@ def cases():
     for first, (kernel, x) in places.items():
         for second, marginal in laws.items():
             model = jaxrj.DensityRegression(kernel, marginal, components.Normal())
-            found[f"density-{first}-{second}"] = model, x, None, LONG
+            found[f"density-{first}-{second}"] = model, x, None, FEW
     model, x, _, _ = found["density-ou-dirichlet"]
     for name, component in (("linear", components.Linear()), ("volatility", components.Volatility())):
-        found[f"density-{name}"] = dataclasses.replace(model, component=component), x, None, LONG
+        found[f"density-{name}"] = dataclasses.replace(model, component=component), x, None, FEW
     item = {"centre": priors.Uniform(0, 1), "height": priors.Normal(0, 3)}
     own = jaxrj.Model(pulse_likelihood, item, {"noise": priors.Gamma(8, 8)}, priors.Poisson(2), 6, pulse_data)
     found["pulses"] = own, np.linspace(0, 1, 30), None, LONG

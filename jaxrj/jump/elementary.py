@@ -1,7 +1,8 @@
 """Double-precision functions that vectorise, for JAX and NumPy arrays alike.
 
 XLA's CPU backend calls the C library once per element for a float64 logarithm, which also stops the rest of
-the fused loop from vectorising. These use arithmetic alone, and are accurate to about 1e-15.
+the fused loop from vectorising. Its exponential is an opaque call, across which no load is moved out of the
+loop. These use arithmetic alone, and are accurate to about 1e-15, or 1e-13 for the exponential.
 """
 
 import math
@@ -16,9 +17,30 @@ from scipy import special
 
 from jaxrj.priors.arrays import namespace
 
-__all__ = ["log", "log_gamma", "mean_decay", "namespace"]
+__all__ = ["exp", "log", "log_gamma", "mean_decay", "namespace"]
 
 _ROOT_HALF = np.float64(math.sqrt(0.5)).view(np.int64)
+
+
+@jax.custom_jvp
+@jax.jit
+def _exp(x: ArrayLike) -> Array:
+    x = jnp.clip(jnp.asarray(x, jnp.float64), -709.0, 709.9)  # where 2^power is 0 and infinity
+    power = lax.round(x * (1 / math.log(2)), lax.RoundingMethod.TO_NEAREST_EVEN)
+    r = x - power * math.log(2)
+    square = r * r
+    even, odd = 1 + square * (1 / 9 + square / 1008), r * (0.5 + square * (1 / 72 + square / 30240))
+    scale = lax.bitcast_convert_type(power + (2.0**52 + 1023), jnp.int64) << 52
+    # Padé's approximant. It ends in a division, which XLA keeps and doesn't compute again for each use.
+    return (even + odd) * lax.bitcast_convert_type(scale, jnp.float64) / (even - odd)
+
+
+_exp.defjvps(lambda tangent, value, _: tangent * value)
+
+
+def exp(x: Any) -> Any:
+    """exp(x). On the device it needs 64-bit mode."""
+    return _exp(x) if isinstance(x, jax.Array) else np.exp(x)
 
 
 @jax.custom_jvp

@@ -43,20 +43,40 @@ def _log_heavy_tailed(z: Array) -> Array:
     return -1.5 * elementary.log(jnp.prod(1 + z * z))
 
 
-def update(
-    stream: Stream, position: Array, logdensity_fn: Callable[[Array], Array], shape: Shape
-) -> tuple[Array, JumpInfo]:
-    """One Metropolis-Hastings step.
-
-    Most proposals are independent draws around `shape`; the rest are random walks on scales from a
-    hundredth of it up, for when it is wrong.
-    """
+def _propose(stream: Stream, position: Array, shape: Shape, share: float) -> tuple[Array, Array]:
+    """With probability `share` an independent draw around `shape`; else a random walk on scales from a
+    hundredth of it up, for when it is wrong. Returns the candidate and its Hastings correction."""
     noise = _heavy_tailed(stream, position.shape[0])
-    independent = stream.uniform() < 0.75
+    independent = stream.uniform() < share
     jump = jnp.sum(shape.root * noise[None, :], axis=1)
     scale = 2 * jnp.exp(-5 * stream.uniform() ** 2)
     candidate = jnp.where(independent, shape.centre + jump, position + scale * jump)
     standardised = jnp.sum(shape.inverse_root * (position - shape.centre)[None, :], axis=1)
-    correction = jnp.where(independent, _log_heavy_tailed(standardised) - _log_heavy_tailed(noise), 0.0)
+    return candidate, jnp.where(independent, _log_heavy_tailed(standardised) - _log_heavy_tailed(noise), 0.0)
+
+
+def update(
+    stream: Stream, position: Array, logdensity_fn: Callable[[Array], Array], shape: Shape
+) -> tuple[Array, JumpInfo]:
+    """One Metropolis-Hastings step, for a density that `shape` describes well."""
+    candidate, correction = _propose(stream, position, shape, 0.75)
     old, new = lax.map(logdensity_fn, jnp.stack([position, candidate]))
     return transition(stream.uniform(), position, Proposal(candidate, new - old + correction))
+
+
+def wander(
+    stream: Stream, position: Array, logdensity_fn: Callable[[Array], Array], shape: Shape, steps: int
+) -> Array:
+    """Several steps, mostly random walks, for a conditional density that may lie anywhere within `shape`."""
+    streams = stream.fork()
+
+    def step(turn: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        """Turn 0 only evaluates the start."""
+        (position, old), stream = carry, streams.at(turn)
+        candidate, correction = _propose(stream, position, shape, 0.25)
+        candidate = jnp.where(turn == 0, position, candidate)
+        new = logdensity_fn(candidate)
+        log_ratio = jnp.where(turn == 0, jnp.inf, new - old + correction)
+        return transition(stream.uniform(), carry, Proposal((candidate, new), log_ratio))[0]
+
+    return lax.fori_loop(0, steps + 1, step, (position, jnp.float64(0)))[0]

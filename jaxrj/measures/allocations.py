@@ -1,6 +1,7 @@
 """The Gibbs step: allocate the observations, update the component's parameters with the atoms' components
 integrated out, then draw those components."""
 
+import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from jaxrj.jump.stream import Stream
 from jaxrj.measures.sums import Mixture, Sums
 from jaxrj.measures.target import TILE, State, Tuning, each, row, with_row
 
-_UPDATES = 3  # of the component's parameters
+_UPDATES = 12  # of the component's parameters
 
 
 def _allocate(stream: Stream, mixture: Mixture, state: State, sums: Sums) -> tuple[Array, Array]:
@@ -69,16 +70,10 @@ def update_components(stream: Stream, mixture: Mixture, tuning: Tuning, state: S
     target = mixture.target
     table, dusty = _allocate(stream, mixture, state, sums)
     counts, own = dusty.sum(axis=1, dtype=jnp.int32), target.split(state.free)[2]
-    updates, draws = stream.fork(), stream.fork()
-
-    def update(turn: Array, own: Array) -> Array:
-        def logdensity_fn(free: Array) -> Array:
-            return _log_posterior(mixture, table, state.count, dusty, counts, free)
-
-        return walk.update(updates.at(turn), own, logdensity_fn, tuning.component)[0]
-
+    draws = stream.fork()
     if len(own):
-        own = lax.fori_loop(0, _UPDATES, update, own)
+        logdensity_fn = functools.partial(_log_posterior, mixture, table, state.count, dusty, counts)
+        own = walk.wander(stream, own, logdensity_fn, tuning.component, _UPDATES)
     component, site = target.component.at(own), len(target.x) + 1
 
     def draw(slot: Array, live: Array, atoms: Array) -> Array:

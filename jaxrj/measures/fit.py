@@ -110,8 +110,9 @@ class DensityFit(Fit):
             found = answers.solve_quantiles(fit._predictive, levels, points, found, scale, tolerance)
         return found.reshape(shape)
 
-    def mean(self, x: Any) -> NDArray[Any]:
-        return self._centre + self._at("moments", self._centre, x, lambda v: v[0].mean(axis=0))
+    def mean(self, x: Any, average: bool = True) -> NDArray[Any]:
+        reduce = (lambda v: v[0].mean(axis=0)) if average else (lambda v: self._by_chain(v[0]))
+        return self._centre + self._at("moments", self._centre, x, reduce)
 
     def mean_interval(self, x: Any, level: float = 0.9) -> NDArray[Any]:
         return self._centre + self._at("moments", self._centre, x, lambda v: _band(level)(v[0]))

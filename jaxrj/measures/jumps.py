@@ -4,6 +4,7 @@ At each x, weights J K(x, τ) under a cutoff ε are replaced by their expected t
 are all distinct. Those weights have the marginal's own Lévy density, so ε depends on the marginal alone.
 """
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -101,6 +102,13 @@ class Jumps(NamedTuple):
     @classmethod
     def of(cls, kernel: Kernel, marginal: Marginal, dimensions: int) -> "Jumps":
         """Raises ValueError if no intensity gives this marginal under this kernel."""
+        return cls._at_unit_scale(
+            replace(kernel, **{kernel.field: 1.0}), replace(marginal, mass=1.0), dimensions
+        )
+
+    @classmethod
+    @functools.lru_cache(16)  # the tables take longer than a small fit, and many series share them
+    def _at_unit_scale(cls, kernel: Kernel, marginal: Marginal, dimensions: int) -> "Jumps":
         forms = [marginal]
         if marginal.form is not None and marginal.form in marginal.learnt():
             low, high = marginal.learnt()[marginal.form].support
@@ -121,7 +129,7 @@ class Jumps(NamedTuple):
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """For a file."""
-        return {f"jump_{name}": np.asarray(table) for name, table in self._asdict().items()}
+        return {f"jump_{name}": np.array(table) for name, table in self._asdict().items()}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, NDArray[Any]]) -> "Jumps":

@@ -21,8 +21,6 @@ from jaxrj.measures.sums import Mixture
 from jaxrj.measures.target import State, Target, Tuning, each, row, with_row
 from jaxrj.measures.visits import noise
 
-_STEPS = 3  # for each direction in which the likelihood is flat
-
 
 class Kept(NamedTuple):
     free: Array
@@ -77,17 +75,69 @@ def _rate_ratios(target: Target, old: Array, new: Array) -> Array:
     return before / after
 
 
-def stretch(stream: Stream, target: Target, tuning: Tuning, kept: Kept, keeps: Array) -> tuple[Kept, Array]:
-    """A step in all the parameters. Atoms outside the box keep their standardised distance from it."""
-    step = (tuning.process * noise(stream, (len(tuning.process),))[None, :]).sum(axis=1)
-    free = kept.free + jnp.pad(step * jnp.exp(-stream.uniform()), (0, len(kept.free) - len(step)))
-    ratios, nearest = (
-        _rate_ratios(target, kept.free, free),
-        jnp.clip(kept.places, target.low[:, None], target.high[:, None]),
-    )
+def _stride(stream: Stream, size: int) -> Array:
+    """Symmetric, and never near zero: a tiny step would cost as much as a useful one."""
+    u = 2 * stream.uniform((size,)) - 1
+    return jnp.sign(u) * jnp.exp(-1.2 * jnp.abs(u))
+
+
+def _rescaled(target: Target, free: Array, log_factors: dict[int, Array]) -> tuple[Array, Array]:
+    """With the values at some entries multiplied, and the log Jacobian. It is NaN outside their priors."""
+    priors, entries, jacobian = target.kernel.priors() + target.marginal.priors(), list(free), jnp.float64(0)
+    for index, log_factor in log_factors.items():
+
+        def scale(entry: Array, prior: Any = priors[index], log_factor: Array = log_factor) -> Array:
+            return prior.unconstrain(prior.constrain(entry) * jnp.exp(log_factor))
+
+        entries[index], slope = jax.jvp(scale, (entries[index],), (jnp.float64(1),))
+        jacobian += jnp.log(slope)
+    return jnp.stack(entries), jacobian
+
+
+def _lighter(target: Target, free: Array, log_factor: Array) -> tuple[Array, Array]:
+    """`_rescaled`, dividing the mass if it is learnt."""
+    names = enumerate(target.marginal.learnt(), target.sizes[0])
+    return _rescaled(target, free, {index: -log_factor for index, name in names if name == "mass"})
+
+
+def _carried(target: Target, kept: Kept, keeps: Array, free: Array) -> tuple[Kept, Array]:
+    """The atoms under new parameters, and the log Jacobian. Those outside the box keep their standardised
+    distance from it. Under an exponential kernel even those near the cutoff are kept. Its log goes as one
+    over the mass, so their distance must too, or they would pin the mass."""
+    ratios = _rate_ratios(target, kept.free, free)
+    if target.kernel.power == 1:
+        ratios *= target.process(kept.free).mass / target.process(free).mass
+    nearest = jnp.clip(kept.places, target.low[:, None], target.high[:, None])
     outside = jnp.sum((kept.places != nearest) & keeps[None, :], axis=1)
-    places = nearest + (kept.places - nearest) * ratios[:, None]
-    return kept._replace(free=free, places=places), jnp.sum(outside * jnp.log(ratios))
+    moved = kept._replace(free=free, places=nearest + (kept.places - nearest) * ratios[:, None])
+    return moved, jnp.sum(outside * jnp.log(ratios))
+
+
+def stretch(stream: Stream, target: Target, tuning: Tuning, kept: Kept, keeps: Array) -> tuple[Kept, Array]:
+    """A step in the kernel's parameters, with the mass that expects as many atoms as before."""
+    step = (tuning.kernel * _stride(stream, len(tuning.kernel))[None, :]).sum(axis=1)
+    free, of_kernel = _rescaled(target, kept.free, dict(enumerate(step)))
+    before, after = (target.process(position).volume(1.0) for position in (kept.free, free))
+    free, of_mass = _lighter(target, free, jnp.log(after / before))
+    moved, of_places = _carried(target, kept, keeps, free)
+    return moved, of_kernel + of_mass + of_places
+
+
+def sharpen(stream: Stream, target: Target, tuning: Tuning, kept: Kept, keeps: Array) -> tuple[Kept, Array]:
+    """Raise every weight at every x to one power. Each atom still leads where it led, and only the handovers
+    sharpen. Small weights spread out on a log scale, as they would under a smaller mass."""
+    log_power = tuning.sharpening * _stride(stream, 1)[0]
+    free, of_kernel = _rescaled(target, kept.free, dict.fromkeys(range(target.sizes[0]), log_power))
+    free, of_mass = _lighter(target, free, log_power)
+    moved = kept._replace(free=free, log_jumps=kept.log_jumps * jnp.exp(log_power))
+    return moved, of_kernel + of_mass + keeps.sum() * log_power
+
+
+def moves(target: Target) -> tuple[str, ...]:
+    """Those that apply, in the order of `propose_parameters`' kinds. Only under a Gaussian kernel do the
+    atoms that matter have jumps of many sizes, which a power can act on."""
+    count = 1 if not target.sizes[0] else 3 if target.kernel.power == 2 else 2
+    return ("slide", "stretch", "sharpen")[:count]
 
 
 def _flat_directions(target: Target) -> int:
@@ -105,7 +155,7 @@ def slide(stream: Stream, target: Target, kept: Kept, keeps: Array) -> tuple[Kep
     free = kept.free + size * ((jnp.arange(len(kept.free)) == direction) & (direction < second))
     lift = jnp.where(direction == second, size, 0.0)
     if target.kernel.power != 2:
-        return kept._replace(free=free, log_jumps=kept.log_jumps + lift), jnp.float64(0)
+        return _carried(target, kept._replace(log_jumps=kept.log_jumps + lift), keeps, free)
     rates = jnp.stack(target.kernel.at(free[:first]).rates(d))[:, None]
     ratios = _rate_ratios(target, kept.free, free)[:, None]
     centre = jnp.where(keeps[None, :], kept.places, 0.0).sum(axis=1, keepdims=True) / jnp.maximum(count, 1)
@@ -153,11 +203,11 @@ def _replenish(
 
 
 def propose_parameters(
-    stream: Stream, mixture: Mixture, tuning: Tuning, state: State, stretches: Array
+    stream: Stream, mixture: Mixture, tuning: Tuning, state: State, kind: Array
 ) -> tuple[State, Array]:
-    """A candidate, and whether it differs from `state`. Its count may pass the capacity."""
+    """A candidate by one of `moves`, and whether it differs. Its count may pass the capacity."""
     target, process = mixture.target, mixture.process
-    choices = len(tuning.needed)
+    choices, stretches = len(tuning.needed), kind > 0
     wanted = padded.take(tuning.needed, jnp.where(stretches, choices - 1, stream.below(choices)))
     # A chain that needs far more atoms than most would otherwise lose some at every proposal, and stick.
     wanted = (wanted * jnp.exp(2 * stream.uniform() ** 3)).astype(jnp.int32) + stream.below(2)
@@ -173,8 +223,9 @@ def propose_parameters(
             lambda: (kept, jnp.float64(math.inf)),
             lambda: slide(stream, target, kept, keeps),
             lambda: stretch(stream, target, tuning, kept, keeps),
+            lambda: sharpen(stream, target, tuning, kept, keeps),
         ]
-        candidate, jacobian = lax.switch((turn >= 0) * (1 + stretches), branches[: 2 + bool(target.sizes[0])])
+        candidate, jacobian = lax.switch((turn >= 0) * (1 + kind), branches[: 1 + len(moves(target))])
         density = log_prior(target, candidate.free, candidate.places, candidate.log_jumps, keeps, partial)
         log_ratio = jnp.where(live, density - kept.log_prior + jacobian, -math.inf)
         kept, info = transition(
@@ -182,7 +233,7 @@ def propose_parameters(
         )
         return kept, moved | (info.is_accepted & (turn >= 0))
 
-    steps = jnp.where(stretches, 1, _STEPS * _flat_directions(target)).astype(jnp.int32)
+    steps = jnp.where(stretches, 1, 2 * _flat_directions(target) ** 2).astype(jnp.int32)
     kept, moved = each(
         -1, steps, step, (Kept(state.free, places, log_jumps, jnp.float64(0)), jnp.bool_(False))
     )

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from jaxrj.jump import compiled
 from jaxrj.jump.walk import Shape
 from jaxrj.measures.jumps import Jumps
+from jaxrj.measures.parameters import moves
 from jaxrj.measures.smoother import Smoother
 from jaxrj.measures.sums import MOST_RELATIVE
 from jaxrj.measures.target import State, Target, Tuning
@@ -23,18 +24,24 @@ if TYPE_CHECKING:
     from jaxrj.measures.fit import DensityFit
     from jaxrj.measures.model import DensityRegression
 
-_MOST_SWEEPS, _AFFORDABLE = 2**15, 2500  # a run gives up after so many, or sooner with more observations
+_MOST_SWEEPS, _AFFORDABLE = 2**16, 2500  # a run gives up after so many, or sooner with more observations
 _MOST_ATOMS = 2**20
 _KEPT_ATOMS = 2**18  # over all the draws that a fit predicts from
 _QUANTILES = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.85])
 _STRETCH_ACCEPTANCE = 0.3
 _STRIDE_ACCEPTANCE = 0.4
-_STRETCHES = 4
+_STRETCHES = 3  # in a sweep, for each of `moves` after the slide
 
 
 @compiled.jit
 def _background(target: Target) -> jax.Array:
     return target.component.log_prior_predictive(target.y, target.x)
+
+
+def _growth(record: Record, move: str) -> float:
+    """The factor on a step of the parameters that brings its acceptance nearer to the best."""
+    accepted, proposed = record.moves.get(move, (0, 0))
+    return float(np.clip((accepted + 1) / (proposed + 1) / _STRETCH_ACCEPTANCE, 0.3, 2.0))
 
 
 class DensityProblem:
@@ -65,10 +72,11 @@ class DensityProblem:
         steps = _MOST_SWEEPS * min(_AFFORDABLE / len(y), 1.0) ** 1.5
         occupied = expected / (1 if model.kernel.one_sided else 6)  # roughly
         self.plan = Plan(
-            block=8,
+            block=4,
             device_chains=1024,
             warmup=(32, 64, 128, 256) if steps > 4096 else (32, 64, 128),
             first_check=int(np.clip(steps / 4, 128, 1024)),
+            first_draws=int(min(2 * steps, 16384)),
             work=steps * max(occupied + 1, 12),
             snapshot_bytes=2**26,
             padding={"atoms": np.nan},
@@ -101,9 +109,19 @@ class DensityProblem:
         states = State(padded, counts, free, counts, counts, np.zeros(superchains))
         moved, rest = self.target.sizes[1], len(self.guess) - self.target.sizes[1]
         shape = Shape.of(self.guess[moved:], np.eye(rest))
-        stretches = np.int32(_STRETCHES * bool(self.target.sizes[0]))
-        root, sizes = np.eye(moved) / math.sqrt(expected), self._sizes(counts, counts, counts)
-        tuning = Tuning(shape, root, stretches=stretches, strides=np.array([4.0, 1.5, 1.0]), **sizes)
+        stretches = np.int32(_STRETCHES * (len(moves(self.target)) - 1))
+        root, sizes = (
+            2 * np.eye(self.target.sizes[0]) / math.sqrt(expected),
+            self._sizes(counts, counts, counts),
+        )
+        tuning = Tuning(
+            shape,
+            root,
+            np.float64(1 / math.sqrt(expected)),
+            stretches=stretches,
+            strides=np.array([4.0, 1.5, 1.0]),
+            **sizes,
+        )
         target = self.target
         if not rest:
             target = target._replace(background=np.asarray(_background(target)))
@@ -123,19 +141,19 @@ class DensityProblem:
 
     def adapt(self, ensemble: Ensemble, record: Record) -> Ensemble:
         recent = {name: a[:, a.shape[1] // 2 :] for name, a in record.snapshots().items()}
-        tuning, moved = jax.tree.map(np.asarray, ensemble.tuning), self.target.sizes[1]
+        tuning, (first, moved) = jax.tree.map(np.asarray, ensemble.tuning), self.target.sizes
         free = recent["free"].reshape(recent["needed"].size, -1)
-        root = tuning.process
-        if "stretch" in record.moves:
-            accepted, proposed = record.moves["stretch"]
-            size = np.abs(np.linalg.det(root)) ** (1 / moved)
-            size *= np.clip((accepted + 1) / (proposed + 1) / _STRETCH_ACCEPTANCE, 0.3, 2.0)
-            root = Shape.of(np.zeros(moved), root @ root.T).refit(free[:, :moved]).root
-            root = root * min(size / np.abs(np.linalg.det(root)) ** (1 / moved), 3.0)
+        root = tuning.kernel
+        if first:
+            size = np.abs(np.linalg.det(root)) ** (1 / first) * _growth(record, "stretch")
+            values = [prior.constrain(free[:, i]) for i, prior in enumerate(self.model.kernel.priors())]
+            root = Shape.of(np.zeros(first), root @ root.T).refit(np.log(values).T).root
+            root = root * min(size, 5.0) / np.abs(np.linalg.det(root)) ** (1 / first)
         rates = np.array([(a + 1) / (b + 2) for a, b in (record.moves[name] for name in ("jump", "place"))])
         tuning = tuning._replace(
             component=tuning.component.refit(free[:, moved:]),
-            process=root,
+            kernel=root,
+            sharpening=np.minimum(tuning.sharpening * _growth(record, "sharpen"), 5.0),
             strides=np.minimum(tuning.strides * np.append((rates / _STRIDE_ACCEPTANCE) ** 1.5, 1.0), 30.0),
             **self._sizes(recent["needed"], ensemble.states.count, record.scalars["k"][:, -1]),
         )

@@ -10,13 +10,13 @@ from jax import Array, lax
 from jaxrj.jump.accept import Proposal, tempered, transition
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.allocations import update_components
-from jaxrj.measures.parameters import propose_parameters
+from jaxrj.measures.parameters import moves, propose_parameters
 from jaxrj.measures.sums import Mixture, Sums
 from jaxrj.measures.target import State, Target, Tuning
 from jaxrj.measures.visits import visit_atoms
 from jaxrj.run.protocol import Observation, StepInfo
 
-_START, _SLIDE, _STRETCH, _GIBBS = range(4)
+_START, _SLIDE, _STRETCH, _SHARPEN, _GIBBS = range(5)  # the middle three as in `parameters.moves`
 
 
 def _sweep(
@@ -24,17 +24,19 @@ def _sweep(
 ) -> tuple[State, StepInfo]:
     stream, capacity = Stream.from_key(key), len(state.atoms)
     last = (tuning.stretches + 2).astype(jnp.int32)  # the start, a slide, the stretches, a Gibbs step
+    names = moves(target)
     streams = stream.fork()
 
     def phase(turn: Array, carry: Any) -> Any:
         (state, sums, background), tally, overflow = carry
-        stream, kind = streams.at(turn), jnp.where(turn == last, _GIBBS, jnp.minimum(turn, _STRETCH))
+        stream, sharpens = streams.at(turn), (turn % 3 == 0) & ("sharpen" in names)
+        kind = jnp.where(turn == last, _GIBBS, jnp.where(turn < _STRETCH, turn, _STRETCH + sharpens))
         mixture = Mixture.of(target, state.free, background)
         candidate, moved = lax.switch(
-            kind - (kind >= _STRETCH),
+            jnp.where(kind == _GIBBS, 2, jnp.minimum(kind, 1)),
             [
                 lambda: (state, jnp.bool_(True)),
-                lambda: propose_parameters(stream, mixture, tuning, state, kind == _STRETCH),
+                lambda: propose_parameters(stream, mixture, tuning, state, kind - _SLIDE),
                 lambda: (update_components(stream, mixture, tuning, state, sums), jnp.bool_(True)),
             ],
         )
@@ -56,21 +58,20 @@ def _sweep(
         position, info = transition(
             stream.uniform(), (state, sums, background), Proposal((candidate, new_sums, renewed), log_ratio)
         )
-        return position, tally + (jnp.arange(4) == kind) * info.is_accepted, overflow | ~fits
+        counted = (jnp.arange(_GIBBS) == kind)[:, None] & jnp.stack([info.is_accepted, True])[None, :]
+        return position, tally + counted, overflow | ~fits
 
     blank = jnp.zeros(target.y.shape)
     start = (
         (state, Sums(blank, blank), blank if target.background is None else None),
-        jnp.zeros(4, jnp.int32),
+        jnp.zeros((_GIBBS, 2), jnp.int32),
         False,
     )
     (state, sums, background), tally, overflow = lax.fori_loop(jnp.int32(0), last + 1, phase, start)
     mixture = Mixture.of(target, state.free, background)
     state, info = visit_atoms(stream, mixture, tuning, state, sums, inverse_temperature)
-    moves = {"slide": (tally[_SLIDE], jnp.int32(1))}
-    if target.sizes[0]:
-        moves["stretch"] = tally[_STRETCH], last - 2
-    return state, info.plus(StepInfo(moves, overflow))
+    counts = {name: (tally[kind, 0], tally[kind, 1]) for kind, name in enumerate(names, _SLIDE)}
+    return state, info.plus(StepInfo(counts, overflow))
 
 
 @dataclasses.dataclass(frozen=True)

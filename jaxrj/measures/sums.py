@@ -86,7 +86,7 @@ class Mixture(NamedTuple):
         counts = (log_weight > self.process.cutoff) & self.seen(tile) & live
         relative = self.component.log_density(own, y, x) - row(self.background, tile)
         exponents = log_weight + jnp.where(relative > MOST_RELATIVE, MOST_RELATIVE, relative), log_weight
-        return Sums(*(jnp.where(counts & (e > -700), jnp.exp(e), 0.0) for e in exponents))
+        return Sums(*(elementary.exp(jnp.where(counts, e, -jnp.inf)) for e in exponents))
 
     def _effective(self, sums: Sums) -> Array:
         bare = sums.denominator < self.process.dust + 0.5 * jnp.exp(self.process.cutoff)

@@ -33,9 +33,10 @@ class State(NamedTuple):
 
 class Tuning(NamedTuple):
     component: Shape
-    process: Any  # a root of the covariance of steps in the kernel's and the marginal's parameters
+    kernel: Any  # a root of the covariance of steps in the logs of the kernel's parameters
+    sharpening: Any  # the size of a step in the log of a power of the weights
     needed: Any  # quantiles of State.needed
-    stretches: Any  # in a sweep
+    stretches: Any  # in a sweep, sharpenings included
     visits: Any
     strides: Any  # the longest random steps of an atom: its jump, its place, its component
     fineness: Any  # the log ratio of the longest to the shortest of an atom's random steps

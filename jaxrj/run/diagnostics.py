@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
 from jaxrj.run.record import Record
 
@@ -111,12 +112,14 @@ def _drift(values: NDArray[Any]) -> NDArray[Any]:
     """Chains that all lag on the same side agree with each other, so R-hat can't see them. Shifts under a
     twentieth of a standard deviation are too small to matter."""
     chains, half = values.shape[0], values.shape[1] // 2
-    if chains < 16 or not half:
+    if chains < 8 or not half:
         return np.zeros(values.shape[2:])
     shifts = values[:, -half:].mean(axis=1) - values[:, :half].mean(axis=1)
     shift = np.abs(shifts.mean(axis=0))
     matters = shift > 0.05 * values.std(axis=(0, 1))
-    return _ratio(shift * matters, shifts.std(axis=0, ddof=1) / math.sqrt(chains))
+    errors = _ratio(shift * matters, shifts.std(axis=0, ddof=1) / math.sqrt(chains))
+    # Fewer chains give a rougher standard error, so restate it as one from 16 that is as unlikely.
+    return errors if chains >= 16 else -special.stdtrit(15, special.stdtr(chains - 1, -errors) + 1e-300)
 
 
 def _events(record: Record) -> tuple[float, float, float]:

@@ -86,7 +86,7 @@ def _custom(fit: Any, truth: Truth, parameters: Arrays) -> Arrays:
 
 
 def _density(fit: Any, truth: Truth, parameters: Arrays) -> Arrays:
-    means = fit._at("moments", 0.0, truth.x, lambda moments: moments[0])
+    means = fit.mean(truth.x, average=False)[0]
     return _of_signal(np.vstack([np.asarray(truth.signal), means])[..., None], truth.y)
 
 

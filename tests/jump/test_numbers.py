@@ -23,6 +23,14 @@ def test_functions_match_scipy():
     np.testing.assert_array_equal(elementary.log(edges), [-np.inf, np.inf, np.nan, np.nan])
 
 
+def test_exp_matches_numpy():
+    x = np.concatenate([np.linspace(-707, 709, 20001), np.linspace(-1, 1, 2001)])
+    np.testing.assert_allclose(elementary.exp(jnp.asarray(x)), np.exp(x), rtol=2e-13)
+    edges = jnp.array([0.0, -np.inf, -1e300, -750.0, 710.0, np.inf, np.nan])
+    np.testing.assert_array_equal(elementary.exp(edges), [1, 0, 0, 0, np.inf, np.inf, np.nan])
+    assert jax.grad(elementary.exp)(2.0) == pytest.approx(np.exp(2))
+
+
 def draws(stream):
     return stream.uniform((2,)), stream.fork().at(3).uniform(), stream.normal()
 

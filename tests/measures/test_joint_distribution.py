@@ -23,7 +23,7 @@ from jaxrj.measures.target import State
 from jaxrj.priors.settings import replace, settings
 
 LIMIT = 4.0  # standard errors; about 50 comparisons are made, so a right sampler fails once in 300
-FAULTS = ["birth", "jump", "hints", "stretch", "slide", "kept", "evidence"]
+FAULTS = ["birth", "jump", "hints", "stretch", "sharpen", "slide", "kept", "evidence"]
 CAPACITY = 128
 
 
@@ -40,7 +40,7 @@ def is_broken(target, fault):
 def faults():
     birth, jump, fresh = visits.birth_odds, visits.jump_odds, visits._fresh
     stretch, slide, kept = parameters.stretch, parameters.slide, parameters.log_prior
-    evidence = allocations._log_posterior
+    sharpen, evidence = parameters.sharpen, allocations._log_posterior
 
     def without(fault, target, result):
         """Drops the terms of the ratio that follow the candidate."""
@@ -52,6 +52,7 @@ def faults():
             (visits, "jump_odds", lambda m, *a: jump(m, *a) * (1 - is_broken(m.target, "jump"))),
             (visits, "_fresh", lambda s, m, *a: without("hints", m.target, fresh(s, m, *a))),
             (parameters, "stretch", lambda s, t, *a: without("stretch", t, stretch(s, t, *a))),
+            (parameters, "sharpen", lambda s, t, *a: without("sharpen", t, sharpen(s, t, *a))),
             (parameters, "slide", lambda s, t, *a: without("slide", t, slide(s, t, *a))),
             (parameters, "log_prior", lambda t, *a: kept(t, *a[:-1], a[-1] & (1 - is_broken(t, "kept") > 0))),
             (
@@ -135,7 +136,7 @@ class Experiment:
         with jax.enable_x64(True):
             tuning = problem.start(rng, 4).tuning
             # Many long stretches, so that a fault in them has its effect within a few sweeps.
-            bold = {"stretches": np.int32(4), "process": 0.4 * np.eye(len(tuning.process))}
+            bold = {"stretches": np.int32(6), "kernel": 0.6 * np.eye(len(tuning.kernel)), "sharpening": 0.4}
             self.tuning = tuning._replace(needed=np.arange(1, 7, dtype=np.int32), **bold)
             free, sites, counts = draw_prior(target, rng, self.chains)
             own = draw_components(rng.integers(2**63, size=sites.shape[:2], dtype=np.uint64), target, free)

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from scipy import signal
+from scipy import signal, stats
 
-from jaxrj.run.diagnostics import diagnose, effective_sample_size, nested_rhat
+from jaxrj.run.diagnostics import _drift, diagnose, effective_sample_size, nested_rhat
 from jaxrj.run.record import Record
 
 SUPERCHAIN = np.arange(128) // 8
@@ -41,6 +41,14 @@ def test_chains_stuck_in_different_places_with_one_k_fail():
 def test_chains_that_drift_together_fail():
     values = np.random.default_rng(0).normal(size=(128, 50)) + np.linspace(1, 0, 50)
     assert judge({"k": values}).problems == ["k is still drifting"]
+
+
+@pytest.mark.parametrize("chains", [8, 16])
+def test_drift_is_as_rare_by_chance_with_few_chains(chains):
+    noise = np.random.default_rng(0).normal(size=(chains, 2, 200_000))
+    alarms = np.mean(_drift(noise) > 4)
+    assert alarms == pytest.approx(2 * stats.t(15).sf(4), rel=4 / np.sqrt(alarms * 200_000))
+    assert (_drift(noise[..., :100] + np.array([0, 10])[:, None]) > 4).all()
 
 
 def test_nan_fails():

@@ -26,7 +26,7 @@ GRADES = ((0.6, 1.0, 1.0), (0.2, 1.0, 0.04), (0.2, 0.01, 0.01))
 
 def _log_sum(terms: Array) -> Array:
     top = functools.reduce(jnp.maximum, terms)
-    return top + elementary.log(sum(jnp.exp(terms - top[None])))
+    return top + elementary.log(sum(elementary.exp(terms - top[None])))
 
 
 @settings

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from numpy.typing import NDArray
 from scipy import special
 
@@ -122,9 +122,7 @@ class Normal(Component):
         common = 0.5 * jnp.log(shrinkage) - half * LOG_TWO_PI
         if self.shared_variance:
             return common - half * jnp.log(self.variance) - squares / (2 * self.variance)
-        gammas = lax.lgamma(jnp.asarray(self.shape + half, float)) - lax.lgamma(
-            jnp.asarray(self.shape, float)
-        )
+        gammas = _gamma_ratio(self.shape, half)
         fit = (self.shape + half) * jnp.log(1 + squares / (2 * self.scale))
         return common + gammas - half * jnp.log(self.scale) - fit
 
@@ -168,8 +166,8 @@ class Normal(Component):
         if self.shared_variance:
             total = self.variance * inflation
             return -0.5 * (LOG_TWO_PI + elementary.log(total) + squares / total)
-        total, shape = 2 * self.scale * inflation, jnp.asarray(self.shape, float)
-        gammas = lax.lgamma(shape + 0.5) - lax.lgamma(shape)
+        total, shape = 2 * self.scale * inflation, self.shape
+        gammas = _gamma_ratio(shape, 0.5)
         return (
             gammas
             - 0.5 * elementary.log(math.pi * total)
@@ -186,6 +184,12 @@ class Normal(Component):
         with np.errstate(divide="ignore"):
             own = self.variance if self.shared_variance else self.scale / np.maximum(self.shape - 1, 0.0)
         return self.mean, own * self._inflation(x)
+
+
+def _gamma_ratio(shape: Any, more: Any) -> Array:
+    """log Γ(shape + more) - log Γ(shape)."""
+    shape = jnp.asarray(shape, float)
+    return elementary.log_gamma(shape + more) - elementary.log_gamma(shape)
 
 
 def _finest(y: NDArray[Any], spread: float) -> float:
