@@ -113,6 +113,10 @@ def cases():
     steep = marginals.NGG(0.5, 0.6)
     found["Gaussian-3-NGG"] = jaxrj.DensityRegression(kernels.Gaussian(rate), steep, NORMAL), 3
     found["Laplace-2-NGG"] = jaxrj.DensityRegression(kernels.Laplace(rate), steep, NORMAL), 2
+    bump = kernels.Custom(lambda distance: np.exp(-(distance**1.5)), rate)
+    mixed = marginals.Custom(lambda jump: (np.exp(-jump) + np.exp(-3 * jump)) / (2 * jump), mass)
+    found["Custom-kernel"] = jaxrj.DensityRegression(bump, laws["Dirichlet"], NORMAL), 1
+    found["Custom-marginal"] = jaxrj.DensityRegression(kernels.Gaussian(rate), mixed, NORMAL), 1
     return found
 
 

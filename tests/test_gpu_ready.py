@@ -7,6 +7,7 @@ import pytest
 
 import jaxrj
 from jaxrj import components, families, kernels, marginals, priors
+from jaxrj.measures.filtering import advance
 from jaxrj.run.chunk import Block
 from jaxrj.run.tempering import tempered
 from jaxrj.run.together import run_stacked
@@ -45,3 +46,20 @@ def test_a_chunk_of_two_series_lowers_for_cuda(name, monkeypatch):
         )(calls)
     assert program.platforms == ("cuda",)
     assert "callback" not in program.mlir_module()
+
+
+def test_the_particle_filter_lowers_for_cuda(monkeypatch):
+    run_chunk = advance.run_chunk
+
+    def export(*arguments):
+        def leaves(values):
+            return jax.tree.leaves(run_chunk.__wrapped__(*jax.tree.unflatten(structure, values)))
+
+        values, structure = jax.tree.flatten(arguments)
+        raise StopIteration(jax.export.export(jax.jit(leaves), platforms=["cuda"])(values))
+
+    monkeypatch.setattr(advance, "run_chunk", export)
+    with pytest.raises(StopIteration) as stopped:
+        jaxrj.particle_filter(MODELS["volatility"], np.random.default_rng(0).normal(size=40))
+    assert stopped.value.value.platforms == ("cuda",)
+    assert "callback" not in stopped.value.value.mlir_module()

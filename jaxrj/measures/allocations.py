@@ -62,7 +62,8 @@ def _log_posterior(
         return total + lax.cond(live & (row(counts, tile) > 0), some, lambda: 0.0)
 
     total = each(0, count, atom, mixture.target.component.log_prior(free))
-    return jnp.nan_to_num(each(0, mixture.target.used, dust, total), nan=-jnp.inf, posinf=-jnp.inf)
+    total = each(0, mixture.target.used, dust, total)
+    return jnp.where(jnp.isfinite(total), total, -jnp.inf)
 
 
 def update_components(stream: Stream, mixture: Mixture, tuning: Tuning, state: State, sums: Sums) -> State:

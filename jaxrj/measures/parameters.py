@@ -94,10 +94,15 @@ def _rescaled(target: Target, free: Array, log_factors: dict[int, Array]) -> tup
     return jnp.stack(entries), jacobian
 
 
-def _lighter(target: Target, free: Array, log_factor: Array) -> tuple[Array, Array]:
-    """`_rescaled`, dividing the mass if it is learnt."""
-    names = enumerate(target.marginal.learnt(), target.sizes[0])
-    return _rescaled(target, free, {index: -log_factor for index, name in names if name == "mass"})
+def _lighter(
+    target: Target, tuning: Tuning, free: Array, log_factor: Array, keeps: Array
+) -> tuple[Array, Array]:
+    """`_rescaled`, dividing the mass if it is learnt. It yields as far as the atoms outweigh its prior."""
+    names, share = (
+        enumerate(target.marginal.learnt(), target.sizes[0]),
+        1 - 1 / (1 + keeps.sum() * tuning.leeway),
+    )
+    return _rescaled(target, free, {index: -share * log_factor for index, name in names if name == "mass"})
 
 
 def _carried(target: Target, kept: Kept, keeps: Array, free: Array) -> tuple[Kept, Array]:
@@ -118,7 +123,7 @@ def stretch(stream: Stream, target: Target, tuning: Tuning, kept: Kept, keeps: A
     step = (tuning.kernel * _stride(stream, len(tuning.kernel))[None, :]).sum(axis=1)
     free, of_kernel = _rescaled(target, kept.free, dict(enumerate(step)))
     before, after = (target.process(position).volume(1.0) for position in (kept.free, free))
-    free, of_mass = _lighter(target, free, jnp.log(after / before))
+    free, of_mass = _lighter(target, tuning, free, jnp.log(after / before), keeps)
     moved, of_places = _carried(target, kept, keeps, free)
     return moved, of_kernel + of_mass + of_places
 
@@ -128,7 +133,7 @@ def sharpen(stream: Stream, target: Target, tuning: Tuning, kept: Kept, keeps: A
     sharpen. Small weights spread out on a log scale, as they would under a smaller mass."""
     log_power = tuning.sharpening * _stride(stream, 1)[0]
     free, of_kernel = _rescaled(target, kept.free, dict.fromkeys(range(target.sizes[0]), log_power))
-    free, of_mass = _lighter(target, free, log_power)
+    free, of_mass = _lighter(target, tuning, free, log_power, keeps)
     moved = kept._replace(free=free, log_jumps=kept.log_jumps * jnp.exp(log_power))
     return moved, of_kernel + of_mass + keeps.sum() * log_power
 

@@ -30,7 +30,7 @@ _KEPT_ATOMS = 2**18  # over all the draws that a fit predicts from
 _QUANTILES = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.85])
 _STRETCH_ACCEPTANCE = 0.3
 _STRIDE_ACCEPTANCE = 0.4
-_STRETCHES = 3  # in a sweep, for each of `moves` after the slide
+_STRETCHES = 3  # in a sweep, and twice as many where a third of them are sharpenings
 
 
 @compiled.jit
@@ -114,10 +114,13 @@ class DensityProblem:
             2 * np.eye(self.target.sizes[0]) / math.sqrt(expected),
             self._sizes(counts, counts, counts),
         )
+        prior = self.model.marginal.learnt().get("mass")
+        leeway = np.var(np.log(prior.quantile(np.array([0.16, 0.84])))) if prior else np.float64(0)
         tuning = Tuning(
             shape,
             root,
             np.float64(1 / math.sqrt(expected)),
+            leeway,
             stretches=stretches,
             strides=np.array([4.0, 1.5, 1.0]),
             **sizes,

@@ -1,7 +1,8 @@
 """One sweep of the sampler: moves of the whole state, each weighed by fresh sums, then visits to atoms."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,8 @@ from jaxrj.measures.sums import Mixture, Sums
 from jaxrj.measures.target import State, Target, Tuning
 from jaxrj.measures.visits import visit_atoms
 from jaxrj.run.protocol import Observation, StepInfo
+
+T = TypeVar("T")
 
 _START, _SLIDE, _STRETCH, _SHARPEN, _GIBBS = range(5)  # the middle three as in `parameters.moves`
 
@@ -74,6 +77,11 @@ def _sweep(
     return state, info.plus(StepInfo(counts, overflow))
 
 
+def _loglikelihood(state: State, target: Target) -> Array:
+    mixture = Mixture.of(target, state.free)
+    return mixture.loglikelihood(mixture.sums(state))
+
+
 @dataclasses.dataclass(frozen=True)
 class Smoother:
     """With `in_turn`, vmapped chains run one after another, each vectorised over its observations and doing
@@ -85,15 +93,16 @@ class Smoother:
     def one_kernel(self) -> bool:
         return self.in_turn
 
+    def _for_chains(self, function: Callable[..., T]) -> Callable[..., T]:
+        return jax.custom_batching.sequential_vmap(function) if self.in_turn else function
+
     def step(
         self, key: Array, state: State, data: Target, tuning: Tuning, inverse_temperature: Array
     ) -> tuple[State, StepInfo]:
-        sweep = jax.custom_batching.sequential_vmap(_sweep) if self.in_turn else _sweep
-        return sweep(key, state, data, tuning, inverse_temperature)
+        return self._for_chains(_sweep)(key, state, data, tuning, inverse_temperature)
 
     def loglikelihood(self, state: State, data: Target) -> Array:
-        mixture = Mixture.of(data, state.free)
-        return mixture.loglikelihood(mixture.sums(state))
+        return self._for_chains(_loglikelihood)(state, data)
 
     def observe(self, state: State, data: Target) -> Observation:
         held = jnp.arange(len(state.atoms)) < state.count

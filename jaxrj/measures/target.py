@@ -35,6 +35,7 @@ class Tuning(NamedTuple):
     component: Shape
     kernel: Any  # a root of the covariance of steps in the logs of the kernel's parameters
     sharpening: Any  # the size of a step in the log of a power of the weights
+    leeway: Any  # about the prior variance of the log of the mass
     needed: Any  # quantiles of State.needed
     stretches: Any  # in a sweep, sharpenings included
     visits: Any
