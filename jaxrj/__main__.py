@@ -1,6 +1,14 @@
-"""`python -m jaxrj`."""
+"""The entry point of `jaxrj` and of `python -m jaxrj`."""
 
-from jaxrj.cli.main import app
+from jaxrj.cli.interrupts import interruptible
+
+
+def main() -> None:
+    with interruptible():
+        from jaxrj.cli.main import app
+
+        app(prog_name="jaxrj")
+
 
 if __name__ == "__main__":
-    app(prog_name="jaxrj")
+    main()

@@ -5,16 +5,17 @@ import functools
 import gc
 import logging
 import os
-import signal
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TextIO
 
 import typer
 
-DONE, BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 0, 2, 3, 130
+from jaxrj.cli.interrupts import interruptible
+
+DONE, BAD_INPUT, NOT_CONVERGED = 0, 2, 3
 
 
 def say(text: str, stream: TextIO | None = None) -> None:
@@ -31,46 +32,13 @@ def warn(message: Any, *_: Any, **__: Any) -> None:
     say(f"Warning: {message}", sys.stderr)
 
 
-@contextlib.contextmanager
-def _interruptible() -> Iterator[None]:
-    """Ctrl-C ends quietly, whatever error an extension module turns it into. A second one ends at once."""
-
-    def interrupt(*_: Any) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        raise KeyboardInterrupt
-
-    def swallowed(event: Any) -> None:
-        """JAX runs code in garbage collections, where Python can only print an exception and go on."""
-        if event.exc_type is not KeyboardInterrupt:
-            return hook(event)
-        os._exit(INTERRUPTED)
-
-    handler, hook = signal.getsignal(signal.SIGINT), sys.unraisablehook
-    if handler is signal.default_int_handler:  # a job in the background ignores the signal
-        signal.signal(signal.SIGINT, interrupt)
-    sys.unraisablehook = swallowed
-    try:
-        yield
-    except (KeyboardInterrupt, Exception) as error:
-        if isinstance(error, KeyboardInterrupt) or signal.getsignal(signal.SIGINT) not in (
-            interrupt,
-            handler,
-        ):
-            raise typer.Exit(INTERRUPTED) from None
-        raise
-    finally:
-        sys.unraisablehook = hook
-        if signal.getsignal(signal.SIGINT) is interrupt:
-            signal.signal(signal.SIGINT, handler)
-
-
 def guarded(command: Callable[..., int]) -> Callable[..., None]:
     """Turn what a command returns or raises into an exit status, and its warnings into single lines."""
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         try:
-            with _interruptible(), warnings.catch_warnings():
+            with interruptible(), warnings.catch_warnings():
                 warnings.showwarning = warn
                 warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
                 logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it complains of a read-only home

@@ -102,3 +102,18 @@ def test_an_interrupt_is_quiet_even_when_a_library_disguises_it(run, stepped, mo
         assert not run("changepoints", stepped, status=130).output
     finally:
         signal.signal(signal.SIGINT, before)
+
+
+def test_an_interrupt_is_quiet_while_the_commands_load(environment):
+    script = """
+import runpy, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def interrupt(event, arguments):
+    if event == "import" and arguments[0] == "typer":
+        signal.raise_signal(signal.SIGINT)
+sys.addaudithook(interrupt)
+runpy.run_module("jaxrj", run_name="__main__")
+"""
+    command = [sys.executable, "-c", script, "--version"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "")
