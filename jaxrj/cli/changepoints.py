@@ -17,6 +17,7 @@ _FAMILIES = ("auto", "exponential", "gaussian", "robust", "poisson", "binomial",
 Family = enum.StrEnum("Family", _FAMILIES)  # type: ignore[misc]
 
 
+@options.with_common
 def changepoints(
     file: options.File,
     column: Annotated[
@@ -40,16 +41,8 @@ def changepoints(
     k_max: Annotated[int | None, option("--k-max", "N", "The most changes allowed.", min=0)] = None,
     min_size: options.MinSize = None,
     every: options.All = False,
-    missing: options.Missing = None,
-    decimal: options.Decimal = None,
-    day_first: options.DayFirst = None,
-    encoding: options.Encoding = "utf-8",
-    as_json: options.Json = False,
-    plot: options.Plot = None,
-    save: options.Save = None,
-    seed: options.Seed = 0,
-    chains: options.Chains = None,
-    draws: options.Draws = None,
+    *,
+    common: options.Common,
 ) -> int:
     """Find where a series changes, and how surely.
 
@@ -62,15 +55,13 @@ def changepoints(
     """
     from jaxrj.cli import reading, reports
 
-    outputs = Outputs(file, plot, save)
+    outputs = Outputs(file, common.plot, common.save)
     data = {name: given for name, given in (("exposure", exposure), ("trials", trials)) if given}
     name = _family_name(family.value, data)
-    how: dict[str, Any] = {"decimal": decimal, "day_first": day_first, "encoding": encoding}
-    how |= {"missing": missing, "data": data}
     if by is None:
-        groups = {"": reading.read_series(file, column, time, **how)}
+        groups = {"": reading.read_series(file, column, time, data=data, **common.reading)}
     else:
-        groups = reading.read_groups(file, by, column, time, **how)
+        groups = reading.read_groups(file, by, column, time, data=data, **common.reading)
     files = {"": outputs} if by is None else outputs.for_groups(groups)
     if name == "binomial" and not trials and any((series.y > 1).any() for series in groups.values()):
         raise ValueError(
@@ -85,26 +76,25 @@ def changepoints(
     reports.warn_of_sentinels(np.concatenate([series.y for series in groups.values()]))
     chosen = None if name == "auto" else getattr(jaxrj.families, name.capitalize())()
     model = jaxrj.Changepoints(chosen, k_max=k_max, min_length=min_length)
-    run: dict[str, Any] = {"seed": seed, "chains": chains, "draws": draws}
     if by is None:
         series = groups[""]
-        fit = jaxrj.sample(model, series.y, series.x, data=series.data or None, **run)
+        fit = jaxrj.sample(model, series.y, series.x, data=series.data or None, **common.sampling)
         fit.notes |= reports.notes_on(file, series)
-        return changepoint_report(fit, min_size, every).deliver(outputs, as_json)
+        return changepoint_report(fit, min_size, every).deliver(outputs, common.as_json)
 
     found = {}
-    for label, fit in _fit_groups(model, groups, run).items():
+    for label, fit in _fit_groups(model, groups, common.sampling).items():
         fit.notes |= reports.notes_on(file, groups[label])
         fit.notes["read"] = f"Group {label!r}. {fit.notes['read']}"
         found[label] = changepoint_report(fit, min_size, every)
         if not fit.converged:
             warn(f"group {label!r}: {fit.verdict()}")
-    if as_json:
+    if common.as_json:
         say(reports.to_json({label: report.record() for label, report in found.items()}))
     elif found:
         say("\n\n".join(report.text() for report in found.values()))
     for label, report in found.items():
-        report.write(files[label], quiet=as_json)
+        report.write(files[label], quiet=common.as_json)
     return BAD_INPUT if len(found) < len(groups) else max(report.status for report in found.values())
 
 
@@ -119,7 +109,7 @@ def _family_name(name: str, data: dict[str, str]) -> str:
     return name
 
 
-def _fit_groups(model: Any, groups: dict[str, "Series"], run: dict[str, Any]) -> dict[str, Any]:
+def _fit_groups(model: Any, groups: dict[str, "Series"], sampling: dict[str, Any]) -> dict[str, Any]:
     """One batched run. A group that can't be fitted is named and left out."""
     from jaxrj.cli.reports import refuse_group
 
@@ -135,4 +125,4 @@ def _fit_groups(model: Any, groups: dict[str, "Series"], run: dict[str, Any]) ->
         return {}
     ys, xs, data = ({label: getattr(s, part) for label, s in usable.items()} for part in ("y", "x", "data"))
     with warnings.catch_warnings(action="ignore", category=jaxrj.ConvergenceWarning):
-        return jaxrj.sample_many(model, ys, xs, data=data if any(data.values()) else None, **run)
+        return jaxrj.sample_many(model, ys, xs, data=data if any(data.values()) else None, **sampling)

@@ -9,21 +9,14 @@ from jaxrj.cli.outputs import Outputs
 from jaxrj.cli.process import start_jax
 
 
+@options.with_common
 def density(
     file: options.File,
     y: Annotated[str, option("--y", "NAME", "The column whose distribution is wanted.")],
     x: Annotated[list[str], option("--x", "NAME", "A column that it depends on. Repeatable.")],
     at: options.At = None,
-    missing: options.Missing = None,
-    decimal: options.Decimal = None,
-    day_first: options.DayFirst = None,
-    encoding: options.Encoding = "utf-8",
-    as_json: options.Json = False,
-    plot: options.Plot = None,
-    save: options.Save = None,
-    seed: options.Seed = 0,
-    chains: options.Chains = None,
-    draws: options.Draws = None,
+    *,
+    common: options.Common,
 ) -> int:
     """Estimate how a whole distribution changes with x.
 
@@ -36,12 +29,10 @@ def density(
 
     from jaxrj.cli import reading, reports
 
-    outputs = Outputs(file, plot, save)
+    outputs = Outputs(file, common.plot, common.save)
     if len({name.strip().casefold() for name in (y, *x)}) <= len(x):
         raise ValueError("--y and each --x must name different columns.")
-    columns = reading.read_columns(
-        file, [y, *x], decimal=decimal, day_first=day_first, encoding=encoding, missing=missing
-    )
+    columns = reading.read_columns(file, [y, *x], **common.reading)
     if columns[y].dtype.kind == "M":
         raise ValueError(f"Column {y!r} holds dates. --y needs a column of numbers.")
     placed = ~np.any([np.isnan(columns[name]) for name in x], axis=0)
@@ -59,11 +50,11 @@ def density(
     reports.warn_of_sentinels(values)
     where = each[0] if len(x) == 1 else np.column_stack([as_numbers(column) for column in each])
     places(where, at)
-    fit = jaxrj.sample(jaxrj.DensityRegression(), values, where, seed=seed, chains=chains, draws=draws)
+    fit = jaxrj.sample(jaxrj.DensityRegression(), values, where, **common.sampling)
     names = [f"{name} (days from 1970)" if columns[name].dtype.kind == "M" else name for name in x]
     fit.notes |= {
         "read": reports.describe_reading(file, values, y, order),
         "x_label": x[0] if len(x) == 1 else names,
         "y_label": y,
     }
-    return density_report(fit, at).deliver(outputs, as_json)
+    return density_report(fit, at).deliver(outputs, common.as_json)

@@ -1,6 +1,10 @@
 """The options that several commands share."""
 
+import dataclasses
+import functools
+import inspect
 import math
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -67,3 +71,41 @@ Levels = Annotated[
         "--level", "P", "For value at risk. Repeatable. The default is 0.95 and 0.99.", callback=_confidence
     ),
 ]
+
+
+@dataclasses.dataclass(frozen=True)
+class Common:
+    """The options of every command that fits a model."""
+
+    missing: Missing = None
+    decimal: Decimal = None
+    day_first: DayFirst = None
+    encoding: Encoding = "utf-8"
+    as_json: Json = False
+    plot: Plot = None
+    save: Save = None
+    seed: Seed = 0
+    chains: Chains = None
+    draws: Draws = None
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in ("missing", "decimal", "day_first", "encoding")}
+
+    @property
+    def sampling(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in ("seed", "chains", "draws")}
+
+
+def with_common(command: Callable[..., int]) -> Callable[..., int]:
+    """Show Typer a command's last parameter, `common`, as one option for each field of `Common`."""
+    *own, _ = inspect.signature(command).parameters.values()
+    shared = inspect.signature(Common).parameters
+
+    @functools.wraps(command)
+    def run(*arguments: Any, **named: Any) -> int:
+        common = Common(**{name: named.pop(name) for name in shared if name in named})
+        return command(*arguments, **named, common=common)
+
+    vars(run)["__signature__"] = inspect.Signature([*own, *shared.values()])
+    return run

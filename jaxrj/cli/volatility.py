@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jaxrj.cli.reading import Series
 
 
+@options.with_common
 def volatility(
     file: options.File,
     column: Annotated[str | None, option("--column", "NAME", "The column of prices or returns.")] = None,
@@ -23,16 +24,8 @@ def volatility(
     filtering: Annotated[
         bool, option("--filter", None, "Use the particle filter, in one pass, rather than the smoother.")
     ] = False,
-    missing: options.Missing = None,
-    decimal: options.Decimal = None,
-    day_first: options.DayFirst = None,
-    encoding: options.Encoding = "utf-8",
-    as_json: options.Json = False,
-    plot: options.Plot = None,
-    save: options.Save = None,
-    seed: options.Seed = 0,
-    chains: options.Chains = None,
-    draws: options.Draws = None,
+    *,
+    common: options.Common,
 ) -> int:
     """Estimate current volatility and value at risk.
 
@@ -45,12 +38,10 @@ def volatility(
     """
     from jaxrj.cli import reading, reports
 
-    outputs = Outputs(file, plot, save)
-    if filtering and (chains or draws):
+    outputs = Outputs(file, common.plot, common.save)
+    if filtering and (common.chains or common.draws):
         raise ValueError("--filter runs no chains. Leave out --chains and --draws.")
-    series = reading.read_series(
-        file, column, time, decimal=decimal, day_first=day_first, encoding=encoding, missing=missing
-    )
+    series = reading.read_series(file, column, time, **common.reading)
     y, x = _as_given(series) if returns else _from_prices(series)
     notes = reports.notes_on(file, series)
     if not returns:
@@ -64,11 +55,11 @@ def volatility(
         jaxrj.kernels.OrnsteinUhlenbeck(), jaxrj.marginals.Dirichlet(), jaxrj.components.Volatility()
     )
     if filtering:
-        fit = jaxrj.particle_filter(model, y, x, seed=seed)
+        fit = jaxrj.particle_filter(model, y, x, seed=common.seed)
     else:
-        fit = jaxrj.sample(model, y, x, seed=seed, chains=chains, draws=draws)
+        fit = jaxrj.sample(model, y, x, **common.sampling)
     fit.notes.update(notes)
-    return volatility_report(fit, levels).deliver(outputs, as_json)
+    return volatility_report(fit, levels).deliver(outputs, common.as_json)
 
 
 def _as_given(series: "Series") -> tuple["np.ndarray", "np.ndarray"]:
