@@ -243,3 +243,11 @@ def test_several_columns_and_further_data_follow_the_sorted_rows(save):
 def test_names_and_labels_match_however_spaces_and_accents_are_encoded(save):
     path = save("site,dure\u0301e\nSão Paulo,1\nSão\u00a0Paulo,2\n")
     assert_array_equal(read_groups(path, "site", "durée")["São Paulo"].y, [1, 2])
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "inf", "-Infinity", "<0.5", "about 4.5", "４．５"])
+def test_a_spoilt_first_value_is_not_taken_for_the_header(save, cell):
+    path = save(f"value\n{cell}\n1.5\n2.5\n3.5\n")
+    with pytest.raises(ValueError, match="Data row 1, column 'value'"):
+        read_series(path)
+    assert read_series(save("inf\n1.5\n2.5\n")).column == "inf"

@@ -27,6 +27,8 @@ MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATUM = re.compile(
     rf"([-+−(\s.,]|R?[$€£¥]|{MONTH} )*\d([-+\d\s.,:;/'’%$€£¥)etzqm]|[ap]m|utc|{MONTH})*", re.I
 )
+# What stands where a number should: a spreadsheet's error, an infinity, or a bound such as <0.5.
+_SPOILT = re.compile(r"#[a-z/0]+[!?]|[-+]?(inf|infinity|∞)|([<>~≈≤≥]|about|approx\.?) ?[-+]?[\d.,]+")
 
 
 @dataclass(frozen=True)
@@ -213,7 +215,8 @@ def _header(rows: list[tuple[str, ...]]) -> tuple[tuple[str, ...], int]:
     def merit(i: int) -> tuple[int, bool, bool, int]:
         """A first row of data spoilt by a word shares a date, a number or a label with the rest."""
         recurs = any(a and a == b for row in rows[first:] for a, b in zip(rows[i], row, strict=True))
-        return int((word[i] | datum[i])[used].sum()), not datum[i].any(), not recurs, i
+        valued = any(_DATUM.fullmatch(cell) or _SPOILT.fullmatch(cell) for cell in map(_folded, rows[i]))
+        return int((word[i] | datum[i])[used].sum()), not valued, not recurs, i
 
     header = max(headers, key=merit)
     return rows[header], header + 1
