@@ -68,8 +68,7 @@ class ChangepointFit(Fit):
 
     def signal_interval(self, probability: float = 0.9) -> NDArray[Any]:
         """The lower and upper ends, `(2, n)`, of the level's central interval at each point."""
-        tail = (1 - number("probability", probability, 0, 1)) / 2
-        return self._curves.quantiles([tail, 1 - tail]).reshape(2, *self.observed["y"].shape)
+        return self._curves.quantiles(inputs.central(probability)).reshape(2, *self.observed["y"].shape)
 
     def describe_changes(self, changes: Changes, most: int | None = None) -> list[str]:
         """A table of `changes`, or of the `most` largest."""

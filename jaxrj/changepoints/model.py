@@ -11,7 +11,8 @@ from jaxrj.changepoints.families import Exponential, Family
 from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.problem import ChangepointProblem
 from jaxrj.changepoints.simulate import simulate_series
-from jaxrj.priors import Beta, CountPrior, Geometric, UniformCount
+from jaxrj.priors import Beta, Geometric, UniformCount
+from jaxrj.priors.counts import count_prior
 from jaxrj.priors.settings import choice, integer, replace, settings
 from jaxrj.run import inputs
 from jaxrj.run.simulation import Truth
@@ -42,13 +43,9 @@ class Changepoints:
     def __post_init__(self) -> None:
         if self.family is not None and not isinstance(self.family, Family):
             raise ValueError(f"family must be a family, such as families.Gaussian(), not {self.family!r}.")
-        if self.count is not None and not isinstance(self.count, CountPrior):
-            raise ValueError(
-                f"count must be a prior on counts, such as priors.Poisson(3), not {self.count!r}."
-            )
+        count = count_prior(self.count, Geometric(Beta(1, 1)))
         choice("spacing", self.spacing, ("spread", "uniform"))
         choice("moves", self.moves, ("collapsed", "green"))
-        count = self.count or Geometric(Beta(1, 1))
         vars(self).update(
             count=count,
             k_max=None if self.k_max is None else integer("k_max", self.k_max),

@@ -11,7 +11,7 @@ from jaxrj.changepoints.families.base import Series
 from jaxrj.jump.padded import widen
 from jaxrj.priors.settings import integer, number, replace
 from jaxrj.run import inputs
-from jaxrj.run.simulation import Truth, check_given, design
+from jaxrj.run.simulation import Truth, check_given, design, given_count
 
 if TYPE_CHECKING:
     from jaxrj.changepoints.model import Changepoints
@@ -71,8 +71,8 @@ def simulate_series(
         settled = family.fixed({name: value})
         for each in getattr(settled, "each", [settled]):
             type(each)(**vars(each))  # the family's own check of the value
-    fixed_count = {name: number(f"given[{name!r}]", given[name]) for name in count_names if name in given}
-    model = replace(model, count=type(model.count)(*fixed_count.values())) if fixed_count else model
+    prior, fixed_count = given_count(model.count, given, count)
+    model = replace(model, count=prior)
     fixed = {name: _given_segments(name, given[name]) for name in own_names if name in given}
     implied = {name: len(values) - 1 for name, values in fixed.items()}
     if "locations" in given:
@@ -96,6 +96,6 @@ def simulate_series(
         padded.append({"locations": widen(locations, counts.max(), -1)} | own)
 
     parameters = {"k": counts} | shared | model.count.draw_parameters(rng, counts, model.k_max)
-    parameters |= {name: np.full(count, value) for name, value in fixed_count.items()}
+    parameters |= fixed_count
     parameters |= {name: np.stack([each[name] for each in padded]) for name in padded[0]}
     return Truth(np.stack(ys), where, parameters, np.stack(signals), extra or None)

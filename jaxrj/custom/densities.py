@@ -19,6 +19,10 @@ def is_prior(value: Any) -> bool:
     return not isinstance(value, type) and (own or isinstance(value, Prior))
 
 
+def is_built_in(value: Any) -> bool:
+    return isinstance(value, Prior) and type(value).__module__.startswith("jaxrj")
+
+
 def support(prior: Any) -> tuple[float, float]:
     """Bounds that hold whatever the shared parameters are: one that is being traced counts as none."""
     given = getattr(prior, "support", None)

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.priors import Prior
-from jaxrj.priors.settings import integer, number, replace
-from jaxrj.run import text
+from jaxrj.custom import densities
+from jaxrj.priors.settings import integer, replace
+from jaxrj.run import inputs, text
 from jaxrj.run.fit import Fit
 from jaxrj.run.record import Arrays
 
@@ -26,8 +26,7 @@ def _described(spec: Any) -> Any:
         return {name: _described(entry) for name, entry in spec.items()}
     if isinstance(spec, list | tuple):
         return [_described(entry) for entry in spec]
-    is_ours = isinstance(spec, Prior) and type(spec).__module__.startswith("jaxrj")
-    if is_ours or isinstance(spec, str | int | float):
+    if densities.is_built_in(spec) or isinstance(spec, str | int | float):
         return spec
     return getattr(spec, "__qualname__", type(spec).__name__)
 
@@ -110,10 +109,8 @@ class ModelFit(Fit):
 
     def band(self, function: Callable[..., Any], probability: float = 0.9) -> Any:
         """The ends, `(2, ...)`, of each entry's central interval, for `function(items, active, shared)`."""
-        tail = (1 - number("probability", probability, 0, 1)) / 2
-        return jax.tree.map(
-            lambda x: np.quantile(x.astype(float), [tail, 1 - tail], axis=0), self.evaluate(function)
-        )
+        ends = inputs.central(probability)
+        return jax.tree.map(lambda x: np.quantile(x.astype(float), ends, axis=0), self.evaluate(function))
 
     def _describe_items(self) -> list[str]:
         items = {name: values for name, values in self.sorted_items().items() if values.ndim == 2}

@@ -7,17 +7,18 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxrj.custom import trees
+from jaxrj.custom import densities, trees
 from jaxrj.custom.layout import Layout
 from jaxrj.custom.problem import ModelProblem
 from jaxrj.custom.simulate import simulate_data
 from jaxrj.custom.target import Data, Target
-from jaxrj.priors import CountPrior, Prior, UniformCount
+from jaxrj.priors import UniformCount
+from jaxrj.priors.counts import COUNT_NAMES, count_prior
 from jaxrj.priors.settings import integer, settings
 from jaxrj.run import inputs
 from jaxrj.run.simulation import Truth
 
-_RESERVED = ("k", "chain", "draw", "count_p", "count_mean", "log-likelihood", "item sums")
+_RESERVED = ("k", "chain", "draw", *COUNT_NAMES, "log-likelihood", "item sums")
 _REMEMBERED = 32
 _LAYOUTS: collections.OrderedDict[Any, tuple[Layout, Layout]] = collections.OrderedDict()
 
@@ -36,10 +37,7 @@ def _identity(spec: Any) -> Any:
         return tuple((name, _identity(entry)) for name, entry in spec.items())
     if isinstance(spec, list):
         return list, *map(_identity, spec)
-    by_value = isinstance(spec, int | float) or (
-        isinstance(spec, Prior) and type(spec).__module__.startswith("jaxrj")
-    )
-    return (type(spec), spec) if by_value else id(spec)
+    return (type(spec), spec) if isinstance(spec, int | float) or densities.is_built_in(spec) else id(spec)
 
 
 def _layouts(item: Any, shared: Any) -> tuple[Layout, Layout]:
@@ -88,14 +86,10 @@ class Model:
             raise ValueError(
                 f"simulate must be a function of (key, items, active, shared, x), not {self.simulate!r}."
             )
-        if self.count is not None and not isinstance(self.count, CountPrior):
-            raise ValueError(
-                f"count must be a prior on counts, such as priors.Poisson(3), not {self.count!r}."
-            )
         vars(self).update(
             item=_copy(self.item),
             shared=_copy({} if self.shared is None else self.shared),
-            count=self.count or UniformCount(),
+            count=count_prior(self.count, UniformCount()),
             k_max=integer("k_max", self.k_max, 1),
         )
         if not np.isfinite(self.log_count()).any():

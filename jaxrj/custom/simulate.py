@@ -11,8 +11,8 @@ from scipy import special
 from jaxrj.custom import trees
 from jaxrj.custom.layout import Values
 from jaxrj.jump import compiled
-from jaxrj.priors.settings import integer, number
-from jaxrj.run.simulation import Truth, check_given, design
+from jaxrj.priors.settings import integer
+from jaxrj.run.simulation import Truth, check_given, design, given_count
 
 if TYPE_CHECKING:
     from jaxrj.custom.model import Model
@@ -38,13 +38,7 @@ def _draw_counts(
     model: "Model", rng: np.random.Generator, count: int, given: Values, lists: Values
 ) -> Values:
     """k for each replicate, and the count prior's own parameter if it is learnt."""
-    prior = model.count
-    fixed = {
-        name: number(f"given[{name!r}]", value)
-        for name, value in given.items()
-        if name in ("count_p", "count_mean")
-    }
-    prior = type(prior)(*fixed.values()) if fixed else prior
+    prior, fixed = given_count(model.count, given, count)
     implied = {name: len(values) for name, values in lists.items()}
     if "k" in given:
         implied["k"] = integer("given['k']", given["k"])
@@ -56,8 +50,7 @@ def _draw_counts(
         if value > model.k_max or not np.isfinite(weights[value]):
             raise ValueError(f"given[{name!r}] means {value} items, which count and k_max rule out.")
         k[:] = value
-    own = {name: np.full(count, value) for name, value in fixed.items()}
-    return {"k": k} | prior.draw_parameters(rng, k, model.k_max) | own
+    return {"k": k} | prior.draw_parameters(rng, k, model.k_max) | fixed
 
 
 @functools.partial(compiled.jit, static_argnums=0)

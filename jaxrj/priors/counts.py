@@ -15,6 +15,7 @@ from jaxrj.priors.continuous import Beta, Gamma, Prior, parameter
 from jaxrj.priors.settings import integer, settings
 
 _GRID = 4096
+COUNT_NAMES = ("count_p", "count_mean")  # of a count prior's own parameter, in `fit.draws`
 
 
 class CountPrior(abc.ABC):
@@ -25,6 +26,13 @@ class CountPrior(abc.ABC):
     def draw_parameters(self, rng: np.random.Generator, k: NDArray[Any], k_max: int | None) -> dict[str, Any]:
         """The learnt parameters given each k, under their names in `fit.draws`."""
         return {}
+
+
+def count_prior(count: Any, default: CountPrior) -> CountPrior:
+    """A model's `count` argument, checked."""
+    if not isinstance(count, CountPrior | None):
+        raise ValueError(f"count must be a prior on counts, such as priors.Poisson(3), not {count!r}.")
+    return count or default
 
 
 @settings

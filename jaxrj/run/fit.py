@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxrj.priors.counts import COUNT_NAMES
 from jaxrj.priors.settings import decode, encode
 from jaxrj.run import storage
 from jaxrj.run.diagnostics import Diagnostics
@@ -84,7 +85,7 @@ class Fit(abc.ABC):
     def describe_parameters(self) -> list[str]:
         lines = []
         for name, values in self.scalars.items():
-            if name not in ("k", "count_p", "count_mean") and values.ndim == 2:  # P(k) speaks for those
+            if name not in ("k", *COUNT_NAMES) and values.ndim == 2:  # P(k) speaks for those
                 low, median, high = np.quantile(values, [0.05, 0.5, 0.95])
                 lines.append(f"{name}: {median:.4g} (90% in {low:.4g} to {high:.4g})")
         return lines

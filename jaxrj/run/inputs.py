@@ -135,6 +135,12 @@ def require_ordered(x: NDArray[Any]) -> None:
         raise ValueError(f"x[{at}] = {x[at]} comes before x[{at - 1}] = {x[at - 1]}. Sort the series by x.")
 
 
+def central(probability: Any) -> list[float]:
+    """The two quantiles that bound a central interval."""
+    tail = (1 - number("probability", probability, 0, 1)) / 2
+    return [tail, 1 - tail]
+
+
 def bucket(n: int, smallest: int) -> int:
     """The padded length for n entries: series of similar length share a compiled program."""
     return max(smallest, 1 << (n - 1).bit_length())

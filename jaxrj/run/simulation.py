@@ -7,8 +7,10 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.priors.settings import integer
+from jaxrj.priors.counts import COUNT_NAMES, CountPrior
+from jaxrj.priors.settings import integer, number
 from jaxrj.run import inputs
+from jaxrj.run.record import Arrays
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,3 +59,11 @@ def design(x: Any) -> NDArray[Any]:
 def check_given(given: dict[str, Any], names: list[str]) -> None:
     for name in given.keys() - set(names):
         raise ValueError(f"given has {name!r}, which this model doesn't draw. It draws {', '.join(names)}.")
+
+
+def given_count(prior: CountPrior, given: dict[str, Any], replicates: int) -> tuple[CountPrior, Arrays]:
+    """The prior on k with its own parameter fixed, if that is given; and the value for each replicate."""
+    for name in given.keys() & COUNT_NAMES:
+        value = number(f"given[{name!r}]", given[name])
+        return type(prior)(value), {name: np.full(replicates, value)}  # type: ignore[call-arg]
+    return prior, {}
