@@ -81,7 +81,7 @@ def test_small_changes_can_be_ignored():
 
 
 def test_dates_are_taken_and_given_as_dates():
-    x = np.datetime64("2024-01-01") + np.arange(N) * 2
+    x = np.datetime64("2024-01-01") + np.arange(N, dtype="m8[D]") * 2
     fit = fit_of(spread(np.random.default_rng(3), 30, 31)[:, None], x=x)
     assert (fit.changes[0].x_low, fit.changes[0].x_high) == (x[30], x[31])
     assert "2024-03-01 to 2024-03-03" in str(fit)
@@ -135,7 +135,8 @@ def test_a_saved_fit_is_the_same_fit_and_opens_in_arviz(real, tmp_path):
 
 @pytest.mark.parametrize("start", ["1066", "1650-01-01", "2024-02-29T12:00:00.000000001"])
 def test_times_of_any_age_and_precision_are_saved(real, tmp_path, start):
-    x = np.datetime64(start) + np.arange(80)
+    first = np.datetime64(start)
+    x = first + np.arange(80) * np.timedelta64(1, np.datetime_data(first.dtype))
     dataclasses.replace(real, observed=real.observed | {"x": x}).save(tmp_path / "fit.nc")
     np.testing.assert_array_equal(jaxrj.load(tmp_path / "fit.nc").observed["x"], x, strict=True)
 
