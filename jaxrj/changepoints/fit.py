@@ -28,6 +28,13 @@ class ChangepointFit(Fit):
         """`(n,)`: the probability that y[t] starts a new segment."""
         return self.results["change_probability"]
 
+    @property
+    def family_name(self) -> str:
+        family = self.model.family
+        family = getattr(family, "each", [family])[0]
+        # A user's own family loads as a dict in a program that doesn't define it.
+        return family["class"].rpartition(".")[2] if isinstance(family, dict) else family.name
+
     @functools.cached_property
     def _curves(self) -> Curves:
         return Curves(self.states, inputs.as_numbers(self.observed["x"]))
@@ -106,7 +113,7 @@ class ChangepointFit(Fit):
         gaps = f" ({missing:,} missing)" if missing else ""
         return "\n".join(
             [
-                f"Changepoints in {len(y):,} points{gaps}, {self.model.family.name} family.",
+                f"Changepoints in {len(y):,} points{gaps}, {self.family_name} family.",
                 *self.notes.get("remarks", ()),
                 self.describe_count("changes"),
                 *self.describe_changes(self.changes, _MOST_ROWS),

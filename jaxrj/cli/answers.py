@@ -48,14 +48,11 @@ def plain_report(fit: Any) -> Report:
 
 def changepoint_report(fit: Any, min_size: float | None = None, every: bool = False) -> Report:
     changes = fit.changes_larger_than(min_size) if min_size else fit.changes
-    family, table = (
-        fit.model.family.name,
-        fit.describe_changes(changes, None if every else _MOST_ROWS),
-    )
+    table = fit.describe_changes(changes, None if every else _MOST_ROWS)
     if len(changes) > _MOST_ROWS and not every:
         table[-1] = f"These are the {_MOST_ROWS} largest of {len(changes):,}. Pass --all, or --min-size."
     lines = [
-        f"{family} family.",
+        f"{fit.family_name} family.",
         *fit.notes.get("remarks", ()),
         fit.describe_count("changes"),
         *([f"Of these, changes in level of at least {min_size:g}:"] if min_size else []),
@@ -69,7 +66,7 @@ def changepoint_report(fit: Any, min_size: float | None = None, every: bool = Fa
 
         return plot_changepoints(fit, fit.notes.get("x_label"), fit.notes.get("y_label"), changes)
 
-    fields = {"family": family.lower(), "changes": [vars(change) for change in changes]}
+    fields = {"family": fit.family_name.lower(), "changes": [vars(change) for change in changes]}
     return Report(fit, lines, _fields(fit) | fields, draw)
 
 

@@ -179,7 +179,7 @@ def _intervals(axes: Axes, changes: "Changes", x: NDArray[Any]) -> None:
 
 
 def _caption(axes: Axes, fit: "ChangepointFit", more: list[str]) -> None:
-    lines = [f"{fit.model.family.name} family.", fit.describe_count("changes"), *more]
+    lines = [f"{fit.family_name} family.", fit.describe_count("changes"), *more]
     lines += [] if fit.converged else ["NOT CONVERGED: treat the results as rough."]
     colour = "0.2" if fit.converged else style.ACCENT
     text = "\n".join(textwrap.fill(line, 72) for line in lines)

@@ -11,6 +11,7 @@ import xarray
 
 import jaxrj
 from jaxrj.changepoints.fit import ChangepointFit
+from jaxrj.priors.settings import replace
 from jaxrj.run.diagnostics import Diagnostics
 
 DRAWS, N = 2000, 200
@@ -131,6 +132,16 @@ def test_a_saved_fit_is_the_same_fit_and_opens_in_arviz(real, tmp_path):
         np.testing.assert_equal(copy.draws, real.draws)
         np.testing.assert_equal(copy.observed, real.observed)
     assert "noise_rate" in arviz.summary(arviz.from_netcdf(tmp_path / "fit.nc")).index
+
+
+@pytest.mark.parametrize("columns", [False, True])
+def test_a_saved_fit_is_shown_without_the_class_of_its_family(real, tmp_path, columns):
+    own = {"class": "elsewhere.Mine", "fields": {}}
+    family = replace(jaxrj.families.Columns([real.model.family] * 2), each=(own, own)) if columns else own
+    dataclasses.replace(real, model=replace(real.model, family=family)).save(tmp_path / "fit.nc")
+    fit = jaxrj.load(tmp_path / "fit.nc")
+    assert str(fit) == str(real).replace("Exponential", "Mine")
+    assert any("Mine family" in text.get_text() for axes in fit.plot().axes for text in axes.texts)
 
 
 @pytest.mark.parametrize("start", ["1066", "1650-01-01", "2024-02-29T12:00:00.000000001"])
