@@ -6,6 +6,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+import jaxrj
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -31,3 +33,9 @@ def test_links_and_scripts_exist(page):
     targets = [page.parent / link for link in re.findall(r"\]\((?!http)([\w./-]+)[)#]", text)]
     targets += [ROOT / script for script in re.findall(r"experiments/\w+\.py", text)]
     assert [target for target in targets if not target.exists()] == []
+
+
+def test_the_api_page_has_every_public_name():
+    named = set(re.findall(r"`(\w+)[`(]", (ROOT / "docs" / "api.md").read_text()))
+    public = set(jaxrj.__all__).union(*(getattr(getattr(jaxrj, n), "__all__", ()) for n in jaxrj.__all__))
+    assert public - named == set()
