@@ -107,7 +107,7 @@ class ModelFit(Fit):
         """The posterior mean of `function(items, active, shared)`."""
         return jax.tree.map(lambda values: values.mean(axis=0), self.evaluate(function))
 
-    def band(self, function: Callable[..., Any], probability: float = 0.9) -> Any:
+    def interval(self, function: Callable[..., Any], probability: float = 0.9) -> Any:
         """The ends, `(2, ...)`, of each entry's central interval, for `function(items, active, shared)`."""
         ends = inputs.central(probability)
         return jax.tree.map(lambda x: np.quantile(x.astype(float), ends, axis=0), self.evaluate(function))

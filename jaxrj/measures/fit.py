@@ -14,8 +14,8 @@ from jaxrj.measures import answers, queries
 from jaxrj.measures.jumps import Jumps
 from jaxrj.measures.model import covariates
 from jaxrj.measures.predictive import Predictive
-from jaxrj.priors.settings import integer, number, replace
-from jaxrj.run import storage, text
+from jaxrj.priors.settings import integer, replace
+from jaxrj.run import inputs, storage, text
 from jaxrj.run.fit import Fit
 
 if TYPE_CHECKING:
@@ -24,9 +24,9 @@ if TYPE_CHECKING:
 _MOST_PAIRED = 20_000  # observations in a co-clustering matrix
 
 
-def _band(level: float) -> Callable[[NDArray[Any]], NDArray[Any]]:
-    tail = (1 - number("level", level, 0, 1)) / 2
-    return lambda draws: np.quantile(draws, [tail, 1 - tail], axis=0, method="inverted_cdf")
+def _band(probability: float) -> Callable[[NDArray[Any]], NDArray[Any]]:
+    ends = inputs.central(probability)
+    return lambda draws: np.quantile(draws, ends, axis=0, method="inverted_cdf")
 
 
 def _sd(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
@@ -37,7 +37,7 @@ class DensityFit(Fit):
     """The posterior of a `DensityRegression`.
 
     Predictions are at pairs (y[i], x[i]), which broadcast; with several covariates, x is `(points, d)`. They
-    average over the kept draws. A band, `(2, points)`, holds the central `level` of those draws' own values.
+    average over the kept draws. A band, `(2, points)`, holds the central `probability` of their values.
     """
 
     kind = "density"
@@ -89,15 +89,15 @@ class DensityFit(Fit):
         """The density of every y at every x, `(len(ys), len(xs))`."""
         return self.density(np.reshape(ys, (-1, 1)), xs)
 
-    def density_interval(self, y: Any, x: Any, level: float = 0.9) -> NDArray[Any]:
-        return np.exp(self._at("density", y, x, _band(level)))
+    def density_interval(self, y: Any, x: Any, probability: float = 0.9) -> NDArray[Any]:
+        return np.exp(self._at("density", y, x, _band(probability)))
 
     def cdf(self, y: Any, x: Any, average: bool = True) -> NDArray[Any]:
         """P(Y ≤ y) at x."""
         return np.clip(self._at("cdf", y, x, (lambda v: v.mean(axis=0)) if average else self._by_chain), 0, 1)
 
-    def cdf_interval(self, y: Any, x: Any, level: float = 0.9) -> NDArray[Any]:
-        return self._at("cdf", y, x, _band(level))
+    def cdf_interval(self, y: Any, x: Any, probability: float = 0.9) -> NDArray[Any]:
+        return self._at("cdf", y, x, _band(probability))
 
     def quantile(self, q: Any, x: Any) -> NDArray[Any]:
         """The inverse of `cdf`. A column of q, `(m, 1)`, gives `(m, points)`."""
@@ -114,15 +114,15 @@ class DensityFit(Fit):
         reduce = (lambda v: v[0].mean(axis=0)) if average else (lambda v: self._by_chain(v[0]))
         return self._centre + self._at("moments", self._centre, x, reduce)
 
-    def mean_interval(self, x: Any, level: float = 0.9) -> NDArray[Any]:
-        return self._centre + self._at("moments", self._centre, x, lambda v: _band(level)(v[0]))
+    def mean_interval(self, x: Any, probability: float = 0.9) -> NDArray[Any]:
+        return self._centre + self._at("moments", self._centre, x, lambda v: _band(probability)(v[0]))
 
     def sd(self, x: Any) -> NDArray[Any]:
         """Of a new observation: for returns, the volatility."""
         return self._at("moments", self._centre, x, lambda v: _sd(*np.mean(v, axis=1)))
 
-    def sd_interval(self, x: Any, level: float = 0.9) -> NDArray[Any]:
-        return self._at("moments", self._centre, x, lambda v: _band(level)(_sd(*v)))
+    def sd_interval(self, x: Any, probability: float = 0.9) -> NDArray[Any]:
+        return self._at("moments", self._centre, x, lambda v: _band(probability)(_sd(*v)))
 
     def predict(self, x: Any, seed: int = 0) -> NDArray[Any]:
         """One independent draw from the predictive at each x."""

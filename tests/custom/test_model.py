@@ -90,7 +90,7 @@ def test_draws_are_named_and_padded(fit):
 
 def test_band_has_its_exact_coverage(fit):
     log_weights, means, sds = exact(Y)
-    below = stats.norm.cdf(fit.band(total, 0.8)[:, None], means, sds) @ special.softmax(log_weights)
+    below = stats.norm.cdf(fit.interval(total, 0.8)[:, None], means, sds) @ special.softmax(log_weights)
     np.testing.assert_allclose(
         below, [0.1, 0.9], atol=4.5 * (0.09 / min(fit.diagnostics.ess.values())) ** 0.5
     )
@@ -106,7 +106,7 @@ def test_a_saved_fit_opens_without_the_functions(fit, tmp_path):
     code = "import jaxrj, sys; print(jaxrj.load(sys.argv[1]))"
     shown = subprocess.run([sys.executable, "-c", code, tmp_path / "fit.nc"], capture_output=True, text=True)
     assert shown.stdout.strip() == str(fit), shown.stderr
-    np.testing.assert_array_equal(jaxrj.load(tmp_path / "fit.nc").band(total), fit.band(total))
+    np.testing.assert_array_equal(jaxrj.load(tmp_path / "fit.nc").interval(total), fit.interval(total))
 
 
 def test_the_figure_has_the_curve_and_every_field(fit):

@@ -60,6 +60,7 @@ def test_shapes_and_gaps(fit):
     each = fit.density([1.0, 2.0, np.nan], 2.0, average=False)
     assert each.shape == (16, len(fit.kept), 3)
     np.testing.assert_allclose(each.mean(axis=(0, 1)), fit.density([1.0, 2.0, np.nan], [2.0] * 3))
+    np.testing.assert_allclose(fit.mean(AT, average=False).mean(axis=(0, 1)), fit.mean(AT))
     assert fit.sd(2.0).shape == ()
     assert fit.mean([]).shape == (0,)
     together = fit.coclustering()
