@@ -65,9 +65,10 @@ def update(
 
 
 def wander(
-    stream: Stream, position: Array, logdensity_fn: Callable[[Array], Array], shape: Shape, steps: int
+    stream: Stream, position: Array, logdensity_fn: Callable[[Array], Array], shape: Shape, steps: Any
 ) -> Array:
-    """Several steps, mostly random walks, for a conditional density that may lie anywhere within `shape`."""
+    """Several steps, mostly random walks, for a conditional density that may lie anywhere within `shape`.
+    With -1 `steps` not even the start is evaluated."""
     streams = stream.fork()
 
     def step(turn: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:

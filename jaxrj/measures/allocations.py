@@ -66,15 +66,17 @@ def _log_posterior(
     return jnp.where(jnp.isfinite(total), total, -jnp.inf)
 
 
-def update_components(stream: Stream, mixture: Mixture, tuning: Tuning, state: State, sums: Sums) -> State:
-    """Reversible for the untempered posterior."""
+def update_components(
+    stream: Stream, mixture: Mixture, tuning: Tuning, state: State, sums: Sums, learns: Array
+) -> State:
+    """Reversible for the untempered posterior. The component's parameters move only if it `learns`."""
     target = mixture.target
     table, dusty = _allocate(stream, mixture, state, sums)
     counts, own = dusty.sum(axis=1, dtype=jnp.int32), target.split(state.free)[2]
     draws = stream.fork()
     if len(own):
         logdensity_fn = functools.partial(_log_posterior, mixture, table, state.count, dusty, counts)
-        own = walk.wander(stream, own, logdensity_fn, tuning.component, _UPDATES)
+        own = walk.wander(stream, own, logdensity_fn, tuning.component, jnp.where(learns, _UPDATES, -1))
     component, site = target.component.at(own), len(target.x) + 1
 
     def draw(slot: Array, live: Array, atoms: Array) -> Array:

@@ -30,6 +30,7 @@ _KEPT_ATOMS = 2**18  # over all the draws that a fit predicts from
 _QUANTILES = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.85])
 _STRETCH_ACCEPTANCE = 0.3
 _STRIDE_ACCEPTANCE = 0.4
+_MOST_ROUNDS = 4
 _STRETCHES = 3  # in a sweep, and twice as many where a third of them are sharpenings
 
 
@@ -114,6 +115,8 @@ class DensityProblem:
             2 * np.eye(self.target.sizes[0]) / math.sqrt(expected),
             self._sizes(counts, counts, counts),
         )
+        # Overlapping atoms drift slowly when they hold many observations. In a series they hardly overlap.
+        rounds = np.int32(1 if self.model.kernel.one_sided else np.clip(len(self.y) / 100, 1, _MOST_ROUNDS))
         prior = self.model.marginal.learnt().get("mass")
         leeway = np.var(np.log(prior.quantile(np.array([0.16, 0.84])))) if prior else np.float64(0)
         tuning = Tuning(
@@ -122,6 +125,7 @@ class DensityProblem:
             np.float64(1 / math.sqrt(expected)),
             leeway,
             stretches=stretches,
+            rounds=rounds,
             strides=np.array([4.0, 1.5, 1.0]),
             **sizes,
         )

@@ -2,19 +2,19 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrj.jump.accept import Proposal, tempered, transition
+from jaxrj.jump.accept import JumpInfo, Proposal, tempered, transition
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.allocations import update_components
 from jaxrj.measures.parameters import moves, propose_parameters
 from jaxrj.measures.sums import Mixture, Sums
 from jaxrj.measures.target import State, Target, Tuning
-from jaxrj.measures.visits import visit_atoms
+from jaxrj.measures.visits import NAMES, counted, visit_atoms
 from jaxrj.run.protocol import Observation, StepInfo
 
 T = TypeVar("T")
@@ -22,59 +22,82 @@ T = TypeVar("T")
 _START, _SLIDE, _STRETCH, _SHARPEN, _GIBBS = range(5)  # the middle three as in `parameters.moves`
 
 
-def _sweep(
-    key: Array, state: State, target: Target, tuning: Tuning, inverse_temperature: Array
-) -> tuple[State, StepInfo]:
-    stream, capacity = Stream.from_key(key), len(state.atoms)
-    last = (tuning.stretches + 2).astype(jnp.int32)  # the start, a slide, the stretches, a Gibbs step
-    names = moves(target)
-    streams = stream.fork()
+class _Position(NamedTuple):
+    state: State
+    sums: Sums
+    background: Array | None  # None if the target holds it
 
-    def phase(turn: Array, carry: Any) -> Any:
-        (state, sums, background), tally, overflow = carry
-        stream, sharpens = streams.at(turn), (turn % 3 == 0) & ("sharpen" in names)
-        kind = jnp.where(turn == last, _GIBBS, jnp.where(turn < _STRETCH, turn, _STRETCH + sharpens))
-        mixture = Mixture.of(target, state.free, background)
-        candidate, moved = lax.switch(
-            jnp.where(kind == _GIBBS, 2, jnp.minimum(kind, 1)),
-            [
-                lambda: (state, jnp.bool_(True)),
-                lambda: propose_parameters(stream, mixture, tuning, state, kind - _SLIDE),
-                lambda: (update_components(stream, mixture, tuning, state, sums), jnp.bool_(True)),
-            ],
+
+def _move_all(
+    stream: Stream,
+    position: _Position,
+    target: Target,
+    tuning: Tuning,
+    heat: Array,
+    kind: Array,
+    learns: Array,
+) -> tuple[_Position, JumpInfo]:
+    """One move of the whole state. A Gibbs step `learns` the component's parameters, or keeps them."""
+    state, sums, background = position
+    mixture = Mixture.of(target, state.free, background)
+    candidate, moved = lax.switch(
+        jnp.where(kind == _GIBBS, 2, jnp.minimum(kind, 1)),
+        [
+            lambda: (state, jnp.bool_(True)),
+            lambda: propose_parameters(stream, mixture, tuning, state, kind - _SLIDE),
+            lambda: (update_components(stream, mixture, tuning, state, sums, learns), jnp.bool_(True)),
+        ],
+    )
+    fits = candidate.count <= len(state.atoms)
+    if background is not None:
+        renews = (kind == _START) | ((kind == _GIBBS) & learns)
+        background = lax.cond(
+            renews, lambda: Mixture.of(target, candidate.free).background, lambda: background
         )
-        fits = candidate.count <= capacity
-        if target.background is None:
-            renews = (kind == _START) | (kind == _GIBBS)
-            renewed = lax.cond(
-                renews, lambda: Mixture.of(target, candidate.free).background, lambda: background
+    mixture = Mixture.of(target, candidate.free, background)
+    new_sums = mixture.sums(candidate._replace(count=candidate.count * (moved & fits)))
+    candidate = candidate._replace(loglikelihood=mixture.loglikelihood(new_sums))
+    # The Gibbs step has already weighed the whole of the likelihood.
+    log_ratio = tempered(heat - (kind == _GIBBS), candidate.loglikelihood - state.loglikelihood)
+    log_ratio = jnp.where(kind == _START, 0.0, jnp.where(moved & fits, log_ratio, -jnp.inf))
+    proposal = Proposal(_Position(candidate, new_sums, background), log_ratio)
+    position, info = transition(stream.uniform(), position, proposal)
+    return position, info._replace(overflow=~fits)
+
+
+def _sweep(key: Array, state: State, target: Target, tuning: Tuning, heat: Array) -> tuple[State, StepInfo]:
+    """The first round is fresh sums, a slide, the stretches, a Gibbs step and visits. The rest are only the
+    last two, which are cheaper and move the atoms along."""
+    streams, names = Stream.from_key(key).fork(), moves(target)
+    last = (tuning.stretches + 2).astype(jnp.int32)
+
+    def one_round(number: Array, carry: Any) -> Any:
+        stream = streams.at(number)
+        phases = stream.fork()
+
+        def phase(turn: Array, carry: Any) -> Any:
+            position, tally, overflow = carry
+            sharpens = (turn % 3 == 0) & ("sharpen" in names)
+            kind = jnp.where(turn == last, _GIBBS, jnp.where(turn < _STRETCH, turn, _STRETCH + sharpens))
+            position, info = _move_all(phases.at(turn), position, target, tuning, heat, kind, number == 0)
+            return (
+                position,
+                tally + counted(len(names), kind - _SLIDE, info.is_accepted),
+                overflow | info.overflow,
             )
-        else:
-            renewed = None
-        mixture = Mixture.of(target, candidate.free, renewed)
-        new_sums = mixture.sums(candidate._replace(count=candidate.count * (moved & fits)))
-        candidate = candidate._replace(loglikelihood=mixture.loglikelihood(new_sums))
-        # The Gibbs step has already weighed the whole of the likelihood.
-        power = inverse_temperature - (kind == _GIBBS)
-        log_ratio = tempered(power, candidate.loglikelihood - state.loglikelihood)
-        log_ratio = jnp.where(kind == _START, 0.0, jnp.where(moved & fits, log_ratio, -jnp.inf))
-        position, info = transition(
-            stream.uniform(), (state, sums, background), Proposal((candidate, new_sums, renewed), log_ratio)
-        )
-        counted = (jnp.arange(_GIBBS) == kind)[:, None] & jnp.stack([info.is_accepted, True])[None, :]
-        return position, tally + counted, overflow | ~fits
+
+        first = jnp.where(number == 0, _START, last)
+        (state, sums, background), tally, overflow = lax.fori_loop(first, last + 1, phase, carry[:3])
+        mixture = Mixture.of(target, state.free, background)
+        state, sums, visited, full = visit_atoms(stream, mixture, tuning, state, sums, heat)
+        return _Position(state, sums, background), tally, overflow | full, carry[3] + visited
 
     blank = jnp.zeros(target.y.shape)
-    start = (
-        (state, Sums(blank, blank), blank if target.background is None else None),
-        jnp.zeros((_GIBBS, 2), jnp.int32),
-        False,
-    )
-    (state, sums, background), tally, overflow = lax.fori_loop(jnp.int32(0), last + 1, phase, start)
-    mixture = Mixture.of(target, state.free, background)
-    state, info = visit_atoms(stream, mixture, tuning, state, sums, inverse_temperature)
-    counts = {name: (tally[kind, 0], tally[kind, 1]) for kind, name in enumerate(names, _SLIDE)}
-    return state, info.plus(StepInfo(counts, overflow))
+    position = _Position(state, Sums(blank, blank), blank if target.background is None else None)
+    start = position, jnp.zeros((len(names), 2), jnp.int32), False, jnp.zeros((len(NAMES), 2), jnp.int32)
+    position, tally, overflow, visited = lax.fori_loop(jnp.int32(0), tuning.rounds, one_round, start)
+    rows = [*zip(names, tally, strict=True), *zip(NAMES, visited, strict=True)]
+    return position.state, StepInfo({name: (row[0], row[1]) for name, row in rows}, overflow)
 
 
 def _loglikelihood(state: State, target: Target) -> Array:

@@ -38,7 +38,8 @@ class Tuning(NamedTuple):
     leeway: Any  # about the prior variance of the log of the mass
     needed: Any  # quantiles of State.needed
     stretches: Any  # in a sweep, sharpenings included
-    visits: Any
+    rounds: Any  # of a Gibbs step and visits, in a sweep
+    visits: Any  # in all the rounds of a sweep
     strides: Any  # the longest random steps of an atom: its jump, its place, its component
     fineness: Any  # the log ratio of the longest to the shortest of an atom's random steps
 

@@ -16,9 +16,8 @@ from jaxrj.jump.accept import decide, tempered
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.sums import Mixture, Sums
 from jaxrj.measures.target import State, Tuning, each, row, with_row
-from jaxrj.run.protocol import StepInfo
 
-_NAMES = ("birth", "death", "jump", "place", "atom")
+NAMES = ("birth", "death", "jump", "place", "atom")
 _BIRTH, _DEATH, _JUMP, _PLACE, _ATOM = range(5)
 _SCHEDULE = np.array([_BIRTH, _JUMP, _PLACE, _ATOM, _BIRTH], np.int32)  # a birth means a death if marked
 _HINTS = 4  # the most observations that a proposed component is fitted to
@@ -34,6 +33,11 @@ def noise(stream: Stream, shape: tuple[int, ...] = ()) -> Array:
     """Symmetric, of variance about 1, and cheap."""
     u = stream.uniform(shape)
     return 1.6 * (u - 0.5) / jnp.sqrt(jnp.sqrt(u * (1 - u)))
+
+
+def counted(kinds: int, kind: Array, accepted: Array) -> Array:
+    """What one proposal adds to a table of (accepted, proposed) for each kind of move."""
+    return (jnp.arange(kinds) == kind)[:, None] & jnp.stack([accepted, True])[None, :]
 
 
 def _hints(stream: Stream, mixture: Mixture, place: Array) -> tuple[Array, list[Array], Array]:
@@ -126,8 +130,9 @@ def _propose(
 
 def visit_atoms(
     stream: Stream, mixture: Mixture, tuning: Tuning, state: State, sums: Sums, inverse_temperature: Array
-) -> tuple[State, StepInfo]:
-    """As many visits as the parameters call for: a number that followed the atoms' would bias it."""
+) -> tuple[State, Sums, Array, Array]:
+    """As many visits as the parameters call for: a number that followed the atoms' would bias it.
+    Returns the state, its sums, the table of `counted` moves, and whether the array overflowed."""
     process, streams, capacity = mixture.process, stream.fork(), len(state.atoms)
 
     def visit(number: Array, live: Array, carry: Any) -> Any:
@@ -158,8 +163,8 @@ def visit_atoms(
                 log_ratio = odds + tempered(inverse_temperature, gain - mark.gain)
                 accepted = decide(stream.uniform(), log_ratio).is_accepted & allowed
                 proposed = Mark(candidate, kind != _DEATH, gain)
-                counted = (jnp.arange(len(_NAMES)) == kind)[:, None] & jnp.stack([accepted, True])[None, :]
-                return jax.tree.map(lambda a, b: jnp.where(accepted, a, b), proposed, mark), tally + counted
+                new = jax.tree.map(lambda a, b: jnp.where(accepted, a, b), proposed, mark)
+                return new, tally + counted(len(NAMES), kind, accepted)
 
             return lax.cond(going, attempt, lambda: carry)
 
@@ -169,20 +174,16 @@ def visit_atoms(
         sums, total = mixture.add(sums, mark.atom, stays), total + mark.gain - gain
         return atoms, others + stays, (sums, peaks), total, tally, overflow | (mark.present & ~stays)
 
-    visits = (tuning.visits + jnp.minimum(process.expected(process.cutoff), 4 * tuning.visits)).astype(
-        jnp.int32
-    )
+    wanted = tuning.visits + jnp.minimum(process.expected(process.cutoff), 4 * tuning.visits)
+    visits = jnp.ceil(wanted / tuning.rounds).astype(jnp.int32)
     peaks = jax.tree.map(jnp.zeros_like, sums)
     start = (
         state.atoms,
         state.count,
         (sums, peaks),
         state.loglikelihood,
-        jnp.zeros((len(_NAMES), 2), jnp.int32),
+        jnp.zeros((len(NAMES), 2), jnp.int32),
         False,
     )
-    atoms, count, _, total, tally, overflow = each(0, visits, visit, start)
-    info = StepInfo(
-        {name: (tally[i, 0], tally[i, 1]) for i, name in enumerate(_NAMES)}, jnp.asarray(overflow)
-    )
-    return state._replace(atoms=atoms, count=count, loglikelihood=total), info
+    atoms, count, (sums, _), total, tally, overflow = each(0, visits, visit, start)
+    return state._replace(atoms=atoms, count=count, loglikelihood=total), sums, tally, jnp.asarray(overflow)

@@ -137,7 +137,7 @@ class Experiment:
             tuning = problem.start(rng, 4).tuning
             # Many long stretches, so that a fault in them has its effect within a few sweeps.
             bold = {"stretches": np.int32(6), "kernel": 0.6 * np.eye(len(tuning.kernel)), "sharpening": 0.4}
-            self.tuning = tuning._replace(needed=np.arange(1, 7, dtype=np.int32), **bold)
+            self.tuning = tuning._replace(needed=np.arange(1, 7, dtype=np.int32), rounds=np.int32(2), **bold)
             free, sites, counts = draw_prior(target, rng, self.chains)
             own = draw_components(rng.integers(2**63, size=sites.shape[:2], dtype=np.uint64), target, free)
         self.start = State(np.concatenate([sites, own], axis=2), counts, free, counts, counts, 0.0 * counts)
