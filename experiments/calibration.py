@@ -82,19 +82,20 @@ def cases():
         "binomial": changepoints(families.Binomial(), {"trials": 3 * weights}),
         "gamma": changepoints(families.Gamma()),
     }
+    radius = priors.Gamma(100, 100)  # under a wide prior it mixes too slowly for runs this short
     places = {
         "ou": (kernels.OrnsteinUhlenbeck(), LINE),
         "laplace": (kernels.Laplace(), LINE),
         "gaussian": (kernels.Gaussian(), LINE),
         "gaussian2d": (kernels.Gaussian(), PLANE),
-        "box": (kernels.Box(), LINE),
-        "box2d": (kernels.Box(), PLANE),
-        "box3d": (kernels.Box(), SPACE),
+        "box": (kernels.Box(radius), LINE),
+        "box2d": (kernels.Box(radius), PLANE),
+        "box3d": (kernels.Box(radius), SPACE),
         "custom": (kernels.Custom(lambda r: np.exp(-(r**1.5))), LINE),
     }
     laws = {
         "dirichlet": marginals.Dirichlet(),
-        "ngg": marginals.NGG(),
+        "ngg": marginals.NGG(discount=priors.Beta(4, 24)),
         "custom": marginals.Custom(lambda j: (np.exp(-j) + np.exp(-3 * j)) / (2 * j), priors.Gamma(4, 4)),
     }
     for first, (kernel, x) in places.items():

@@ -132,17 +132,19 @@ def sharpen(stream: Stream, target: Target, tuning: Tuning, kept: Kept, keeps: A
     """Raise every weight at every x to one power. Each atom still leads where it led, and only the handovers
     sharpen. Small weights spread out on a log scale, as they would under a smaller mass."""
     log_power = tuning.sharpening * _stride(stream, 1)[0]
-    free, of_kernel = _rescaled(target, kept.free, dict.fromkeys(range(target.sizes[0]), log_power))
+    decays = range(target.sizes[0] if target.kernel.power == 2 else 0)  # a box is its own power
+    free, of_kernel = _rescaled(target, kept.free, dict.fromkeys(decays, log_power))
     free, of_mass = _lighter(target, tuning, free, log_power, keeps)
     moved = kept._replace(free=free, log_jumps=kept.log_jumps * jnp.exp(log_power))
     return moved, of_kernel + of_mass + keeps.sum() * log_power
 
 
 def moves(target: Target) -> tuple[str, ...]:
-    """Those that apply, in the order of `propose_parameters`' kinds. Only under a Gaussian kernel do the
+    """Those that apply, in the order of `propose_parameters`' kinds. Under a Gaussian kernel or a box, the
     atoms that matter have jumps of many sizes, which a power can act on."""
-    count = 1 if not target.sizes[0] else 3 if target.kernel.power == 2 else 2
-    return ("slide", "stretch", "sharpen")[:count]
+    stretches, power = bool(target.sizes[0]), target.kernel.power
+    sharpens = stretches if power == 2 else power == math.inf and "mass" in target.marginal.learnt()
+    return ("slide",) + ("stretch",) * stretches + ("sharpen",) * sharpens
 
 
 def _flat_directions(target: Target) -> int:
@@ -224,13 +226,13 @@ def propose_parameters(
     def step(turn: Array, live: Array, carry: tuple[Kept, Array]) -> tuple[Kept, Array]:
         """Turn -1 only evaluates the start."""
         (kept, moved), stream = carry, streams.at(turn + 1)
-        branches = [
-            lambda: (kept, jnp.float64(math.inf)),
-            lambda: slide(stream, target, kept, keeps),
-            lambda: stretch(stream, target, tuning, kept, keeps),
-            lambda: sharpen(stream, target, tuning, kept, keeps),
-        ]
-        candidate, jacobian = lax.switch((turn >= 0) * (1 + kind), branches[: 1 + len(moves(target))])
+        proposals = {
+            "slide": lambda: slide(stream, target, kept, keeps),
+            "stretch": lambda: stretch(stream, target, tuning, kept, keeps),
+            "sharpen": lambda: sharpen(stream, target, tuning, kept, keeps),
+        }
+        branches = [lambda: (kept, jnp.float64(math.inf)), *(proposals[name] for name in moves(target))]
+        candidate, jacobian = lax.switch((turn >= 0) * (1 + kind), branches)
         density = log_prior(target, candidate.free, candidate.places, candidate.log_jumps, keeps, partial)
         log_ratio = jnp.where(live, density - kept.log_prior + jacobian, -math.inf)
         kept, info = transition(

@@ -19,7 +19,7 @@ from jaxrj.run.protocol import Observation, StepInfo
 
 T = TypeVar("T")
 
-_START, _SLIDE, _STRETCH, _SHARPEN, _GIBBS = range(5)  # the middle three as in `parameters.moves`
+_START, _SLIDE, _GIBBS = 0, 1, 4  # between the last two come the rest of `parameters.moves`
 
 
 class _Position(NamedTuple):
@@ -77,14 +77,11 @@ def _sweep(key: Array, state: State, target: Target, tuning: Tuning, heat: Array
 
         def phase(turn: Array, carry: Any) -> Any:
             position, tally, overflow = carry
-            sharpens = (turn % 3 == 0) & ("sharpen" in names)
-            kind = jnp.where(turn == last, _GIBBS, jnp.where(turn < _STRETCH, turn, _STRETCH + sharpens))
+            kind = jnp.where(turn <= _SLIDE, turn, _SLIDE + 1 + ((turn % 3 == 0) & (len(names) == 3)))
+            kind = jnp.where(turn == last, _GIBBS, kind)
             position, info = _move_all(phases.at(turn), position, target, tuning, heat, kind, number == 0)
-            return (
-                position,
-                tally + counted(len(names), kind - _SLIDE, info.is_accepted),
-                overflow | info.overflow,
-            )
+            tally += counted(len(names), kind - _SLIDE, info.is_accepted)
+            return position, tally, overflow | info.overflow
 
         first = jnp.where(number == 0, _START, last)
         (state, sums, background), tally, overflow = lax.fori_loop(first, last + 1, phase, carry[:3])
