@@ -82,7 +82,8 @@ def cases():
         "binomial": changepoints(families.Binomial(), {"trials": 3 * weights}),
         "gamma": changepoints(families.Gamma()),
     }
-    radius = priors.Gamma(100, 100)  # under a wide prior it mixes too slowly for runs this short
+    # Under wide priors a box's radius mixes too slowly for runs this short, and so does its mass in space.
+    radius, narrow = priors.Gamma(100, 100), priors.Gamma(16, 32)
     places = {
         "ou": (kernels.OrnsteinUhlenbeck(), LINE),
         "laplace": (kernels.Laplace(), LINE),
@@ -100,7 +101,8 @@ def cases():
     }
     for first, (kernel, x) in places.items():
         for second, marginal in laws.items():
-            model = jaxrj.DensityRegression(kernel, marginal, components.Normal())
+            law = dataclasses.replace(marginal, mass=narrow) if first in ("box2d", "box3d") else marginal
+            model = jaxrj.DensityRegression(kernel, law, components.Normal())
             found[f"density-{first}-{second}"] = model, x, None, FEW
     model, x, _, _ = found["density-ou-dirichlet"]
     for name, component in (("linear", components.Linear()), ("volatility", components.Volatility())):

@@ -97,22 +97,30 @@ def cases():
     ]
     found = {
         f"{kernel.__name__}-{d}-{name}": (jaxrj.DensityRegression(kernel(rate), law, NORMAL), d)
-        for kernel, d in shapes + [(kernels.Box, d) for d in (1, 2, 3)]
+        for kernel, d in [*shapes, (kernels.Box, 1)]
         for name, law in laws.items()
     }
+    # In more dimensions a small radius or a large discount needs thousands of atoms, so priors are narrower.
+    box, narrow = kernels.Box(priors.Gamma(36, 36)), {"NGG": marginals.NGG(mass, priors.Beta(4, 24))}
+    for d in (2, 3):
+        for name, law in (laws | narrow).items():
+            found[f"Box-{d}-{name}"] = jaxrj.DensityRegression(box, law, NORMAL), d
     fading = kernels.OrnsteinUhlenbeck(0.5)
     for m in (0.05, 0.2, 2.0, 16.0):
         found[f"mass-{m:g}"] = jaxrj.DensityRegression(fading, marginals.Dirichlet(m), NORMAL), 1
     others = {
         "shared": components.Normal(0.0, 0.2, 3.0, 1.0, shared_variance=True),
-        "Linear": components.Linear(0.0, 0.2, 3.0, 1.0, slope_precision=0.5),
+        "Linear": components.Linear(0.0, 0.2, 3.0, 1.0, slope_precision=0.5, centre=0.0, spread=1.0),
         "Volatility": components.Volatility(1.0, 0.3),
     }
     for name, component in others.items():
         found[name] = jaxrj.DensityRegression(kernels.Gaussian(rate), laws["Dirichlet"], component), 1
-    steep = marginals.NGG(0.5, 0.6)
-    found["Gaussian-3-NGG"] = jaxrj.DensityRegression(kernels.Gaussian(rate), steep, NORMAL), 3
-    found["Laplace-2-NGG"] = jaxrj.DensityRegression(kernels.Laplace(rate), steep, NORMAL), 2
+    steep = marginals.NGG(0.5, 0.3)
+    found["Gaussian-3-NGG"] = (
+        jaxrj.DensityRegression(kernels.Gaussian(priors.Gamma(16, 16)), steep, NORMAL),
+        3,
+    )
+    found["Laplace-2-NGG"] = jaxrj.DensityRegression(kernels.Laplace(priors.Gamma(16, 16)), steep, NORMAL), 2
     bump = kernels.Custom(lambda distance: np.exp(-(distance**1.5)), rate)
     mixed = marginals.Custom(lambda jump: (np.exp(-jump) + np.exp(-3 * jump)) / (2 * jump), mass)
     found["Custom-kernel"] = jaxrj.DensityRegression(bump, laws["Dirichlet"], NORMAL), 1

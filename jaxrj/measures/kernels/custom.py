@@ -46,7 +46,7 @@ class Custom(Kernel):
     def log_profile(self, squared: Any) -> Any:
         xp, (low, high), table = elementary.namespace(squared), self.profile[:2], np.array(self.profile[2:])
         place = (elementary.log(xp.maximum(squared, 1e-300)) / 2 - low) * ((_POINTS - 1) / (high - low))
-        index = xp.clip(place, 0, _POINTS - 2).astype(np.int32)
+        index = xp.fmin(xp.fmax(place, 0), _POINTS - 2).astype(np.int32)  # padding is NaN
         log_depth = padded.take(table, index) + padded.take(np.diff(table), index) * (place - index)
         return xp.where(place <= _POINTS - 1, -elementary.exp(xp.minimum(log_depth, 10.0)), -np.inf)
 
