@@ -90,7 +90,7 @@ def main(folder, names, draws):
         run = jaxrj_run(jaxrj.DensityRegression(), y, x, draws)
         effective = effective_sample_size(run.result.density(Y, X, average=False)).min()
         ours = report("two regressions: jaxrj", run, effective, run.result.converged)
-        run = numpyro_run(y, x, draws or 500)
+        run = numpyro_run(y, x, draws or 150)
         theirs = report("two regressions: NumPyro", run, effective_sample_size(run.result).min())
         row("ratio", "", "", f"{ours / theirs:.3g} ×", "")
     if "returns" in names or not names:

@@ -112,10 +112,10 @@ class DensityFit(Fit):
 
     def mean(self, x: Any, average: bool = True) -> NDArray[Any]:
         reduce = (lambda v: v[0].mean(axis=0)) if average else (lambda v: self._by_chain(v[0]))
-        return self._centre + self._at("moments", self._centre, x, reduce)
+        return self._at("moments", 0.0, x, reduce)
 
     def mean_interval(self, x: Any, probability: float = 0.9) -> NDArray[Any]:
-        return self._centre + self._at("moments", self._centre, x, lambda v: _band(probability)(v[0]))
+        return self._at("moments", 0.0, x, lambda v: _band(probability)(v[0]))
 
     def sd(self, x: Any) -> NDArray[Any]:
         """Of a new observation: for returns, the volatility."""

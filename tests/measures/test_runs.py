@@ -39,6 +39,7 @@ def test_tempered_chains_tie_two_observations_as_often_as_they_should():
     ties = (fit.draws["k"] == 1).mean(axis=1)
     assert abs(ties.mean() - odds / (1 + odds)) < 4 * stats.sem(ties)
     assert 1 / 2.5 - ties.mean() > 8 * stats.sem(ties)  # so the prior's own share would be caught
+    assert not fit.mean(0.0, average=False).any()  # exactly, or calibration would rank rounding errors
 
 
 def test_a_tight_prior_on_the_mass_leaves_the_decay_free():
