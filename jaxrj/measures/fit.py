@@ -176,6 +176,7 @@ class DensityFit(Fit):
         order = np.argsort(x[:, 0], kind="stable")
         at = np.unique(x[order[np.linspace(0, len(y) - 1, 5).round().astype(int)]], axis=0)
         levels = self.thinned(1024).quantile([[0.05], [0.5], [0.95]], at)
+        levels[np.abs(levels) < 1e-5 * (levels[2] - levels[0])] = 0.0  # within the solver's tolerance
         place, level = text.coordinate_format(x), text.level_format(float(np.min(levels[2] - levels[0])))
         place = "{:.6g}".format if x.dtype.kind == "f" and np.ptp(x) > 1e-3 * np.abs(x).max() else place
         rows = [
