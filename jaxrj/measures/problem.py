@@ -71,14 +71,15 @@ class DensityProblem:
                 "is in the units of x, lower mass, or fit distant groups of x apart."
             )
         steps = _MOST_SWEEPS * min(_AFFORDABLE / len(y), 1.0) ** 1.5
-        occupied = expected / (1 if model.kernel.one_sided else 6)  # roughly
+        # Roughly. A short series may say little of its number of atoms, and leave room for many more.
+        occupied = max(expected, 48) if model.kernel.one_sided else max(expected / 6, 11)
         self.plan = Plan(
             block=4,
             device_chains=1024,
             warmup=(32, 64, 128, 256) if steps > 4096 else (32, 64, 128),
             first_check=int(np.clip(steps / 4, 128, 1024)),
             first_draws=int(min(2 * steps, 16384)),
-            work=steps * max(occupied + 1, 12),
+            work=steps * (occupied + 1),
             snapshot_bytes=2**26,
             padding={"atoms": np.nan},
         )
