@@ -32,7 +32,7 @@ def check():
     exact = jaxrj.exact(model, y).k_probability
     agree("changepoints: mean k", jaxrj.sample(model, y, draws=500).draws["k"], exact @ np.arange(len(exact)))
     # Two observations at one x share an atom with prior probability 1 / (M + 1).
-    component, y, mass = components.Normal(0.0, 0.2, 3.0, 1.0), np.array([0.3, 0.9]), 2.0
+    component, y, mass = components.Normal(0.0, 0.2, 3.0, 1.0, origin=0.0), np.array([0.3, 0.9]), 2.0
     model = jaxrj.DensityRegression(kernels.OrnsteinUhlenbeck(0.5), marginals.Dirichlet(mass), component)
     statistics = np.array(component.statistics(y, [np.zeros(2)]))
     with jax.enable_x64(True):

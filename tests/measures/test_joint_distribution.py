@@ -3,7 +3,6 @@
 One program holds the sampler and, behind a switch in the data, each of its ratios broken on purpose.
 """
 
-
 import jax
 import jax.numpy as jnp
 import numpy as np
