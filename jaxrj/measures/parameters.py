@@ -98,10 +98,8 @@ def _lighter(
     target: Target, tuning: Tuning, free: Array, log_factor: Array, keeps: Array
 ) -> tuple[Array, Array]:
     """`_rescaled`, dividing the mass if it is learnt. It yields as far as the atoms outweigh its prior."""
-    names, share = (
-        enumerate(target.marginal.learnt(), target.sizes[0]),
-        1 - 1 / (1 + keeps.sum() * tuning.leeway),
-    )
+    names = enumerate(target.marginal.learnt(), target.sizes[0])
+    share = 1 - 1 / (1 + keeps.sum() * tuning.leeway)
     return _rescaled(target, free, {index: -share * log_factor for index, name in names if name == "mass"})
 
 

@@ -112,10 +112,7 @@ class DensityProblem:
         moved, rest = self.target.sizes[1], len(self.guess) - self.target.sizes[1]
         shape = Shape.of(self.guess[moved:], np.eye(rest))
         stretches = np.int32(_STRETCHES * (len(moves(self.target)) - 1))
-        root, sizes = (
-            2 * np.eye(self.target.sizes[0]) / math.sqrt(expected),
-            self._sizes(counts, counts, counts),
-        )
+        root = 2 * np.eye(self.target.sizes[0]) / math.sqrt(expected)
         # Overlapping atoms drift slowly when they hold many observations. In a series they hardly overlap.
         rounds = np.int32(1 if self.model.kernel.one_sided else np.clip(len(self.y) / 100, 1, _MOST_ROUNDS))
         prior = self.model.marginal.learnt().get("mass")
@@ -128,7 +125,7 @@ class DensityProblem:
             stretches=stretches,
             rounds=rounds,
             strides=np.array([4.0, 1.5, 1.0]),
-            **sizes,
+            **self._sizes(counts, counts, counts),
         )
         target = self.target
         if not rest:
