@@ -1,6 +1,7 @@
 """From many drawn segmentations to one list of changes, each reported once."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +20,10 @@ _REACH = 3  # an interval never grows past this many expected changes on a side
 class Change:
     """`probability` is that of at least one change from `low` to `high` inclusive, and `index` is the most
     probable place there. `before` and `after` are the mean levels on either side, given that there is a
-    change, and `size` is their difference, with its 90% interval. Several columns give arrays of levels."""
+    change, and `size` is their difference, with its 90% interval. Several columns give arrays of levels.
+
+    `what` names what more probably changed than not, and `parts` has each such aspect's values before and
+    after. `relative_size` is `size` as a share of `before`."""
 
     index: int
     x: Any
@@ -33,6 +37,9 @@ class Change:
     size: Any
     size_low: Any
     size_high: Any
+    relative_size: Any
+    what: tuple[str, ...]
+    parts: dict[str, tuple[Any, Any]]
     slope_before: Any = None  # per unit of x, where the family has slopes
     slope_after: Any = None
 
@@ -48,7 +55,7 @@ class Changes(list[Change]):
         """One row a change."""
         import pandas
 
-        names = [field.name for field in dataclasses.fields(Change)]
+        names = [field.name for field in dataclasses.fields(Change) if field.name != "parts"]
         return pandas.DataFrame(map(vars, self), columns=names if self.have_slopes else names[:-2])
 
     def _repr_html_(self) -> str:
@@ -72,7 +79,7 @@ class Events:
 
     def sides(self, first: NDArray[Any], last: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         """The level just before the segments `first`, and at the start of the segments `last`."""
-        return self.curves.level(first - 1, self.curves.start[first]), self.curves.height[last]
+        return self.curves.before(first)[:, 0], self.curves.after(last)[:, 0]
 
     def within(self, low: int, high: int) -> slice:
         return slice(*np.searchsorted(self.position, [low, high + 1]))
@@ -127,26 +134,58 @@ def _furthest(edge: int, positions: NDArray[Any], alone: NDArray[Any], free: NDA
     return int(positions[gain.argmax()]) if gain.max(initial=0) > 0 else edge
 
 
-def find(events: Events, probability: NDArray[Any], x: NDArray[Any], columns: bool) -> Changes:
-    """`probability` is that of a change at each index."""
-    changes = Changes()
-    for low, high in events.intervals():
+def _joined(events: Events, intervals: list[tuple[int, int]], seen: NDArray[Any]) -> list[tuple[int, int]]:
+    """A step with one observed point halfway up is two changes in a draw, and one to a reader."""
+
+    def size(low: int, high: int) -> NDArray[Any]:
+        segments = events.segment[events.within(low, high)]
+        return np.subtract(*events.sides(segments, segments)).mean(axis=0)
+
+    joined = intervals[:1]
+    for low, high in intervals[1:]:
+        if seen[joined[-1][1] : low].sum() <= 1 and size(*joined[-1]) @ size(low, high) > 0:
+            low = joined.pop()[0]
+        joined.append((low, high))
+    return joined
+
+
+def _touched(events: Events, low: int, high: int, moves: NDArray[Any]) -> NDArray[Any]:
+    """`(aspects, columns)`: the probability that the change touches each. Where every change redraws them all,
+    it is above ½ for those that clearly move, given their `moves` in each draw."""
+    if events.curves.touched is None:
+        clarity = np.abs(moves.mean(axis=0)) / (moves.std(axis=0) + 1e-300)
+        return clarity / (clarity + np.sqrt(4 + 2 * np.log(clarity.size)))
+    segments = np.sort(events.segment[events.within(low, high)])
+    firsts = np.flatnonzero(np.diff(segments, prepend=-2) > 1)
+    return np.maximum.reduceat(events.curves.touched[segments], firsts).mean(axis=0)
+
+
+def find(
+    events: Events, probability: NDArray[Any], x: NDArray[Any], seen: NDArray[Any], columns: Sequence[str]
+) -> Changes:
+    """`probability` is that of a change at each index, and `columns` has their names if y has several."""
+    changes, curves = Changes(), events.curves
+
+    def plain(values: NDArray[Any]) -> Any:
+        return values if columns else float(values[0])
+
+    for low, high in _joined(events, events.intervals(), seen):
         inside = events.within(low, high)
         segments = events.segment[inside]
         first, last = segments[events.previous[inside] < low], segments[events.following[inside] > high]
-        before, after = events.sides(np.sort(first), np.sort(last))
-        size = after - before
-        levels = [
-            before.mean(axis=0),
-            after.mean(axis=0),
-            size.mean(axis=0),
-            *np.quantile(size, [0.05, 0.95], 0),
-        ]
-        if (slope := events.curves.slope) is not None:
-            levels += [slope[first - 1].mean(axis=0), slope[last].mean(axis=0)]
-        index = low + int(probability[low : high + 1].argmax())
+        before, after = curves.before(np.sort(first)), curves.after(np.sort(last))
+        moves, sides = after - before, np.stack([before.mean(axis=0), after.mean(axis=0)], axis=1)
+        touched = _touched(events, low, high, moves)
+        touched = touched >= min(0.5, touched.max())
+        parts: dict[str, tuple[Any, Any]] = {}
+        for aspect in np.flatnonzero(touched.any(axis=1)):
+            parts.setdefault(curves.aspects[aspect], (plain(sides[aspect, 0]), plain(sides[aspect, 1])))
+        size, index = moves[:, 0], low + int(probability[low : high + 1].argmax())
+        with np.errstate(divide="ignore", invalid="ignore"):
+            levels = *sides[0], size.mean(axis=0), *np.quantile(size, [0.05, 0.95], 0), size.mean(axis=0) / np.abs(sides[0, 0])
+        what = (*parts, *(name for name, moved in zip(columns, touched.any(axis=0), strict=False) if moved))
+        slopes = map(plain, sides[curves.aspects.index("slope")]) if curves.slope is not None else ()
         at, x_low, x_high = (x[i] if x.dtype.kind in "mM" else x[i].item() for i in (index, low, high))
-        chance = len(first) / events.curves.draws
-        levels = levels if columns else [float(level[0]) for level in levels]
-        changes.append(Change(index, at, chance, low, high, x_low, x_high, *levels))
+        place = index, at, len(first) / curves.draws, low, high, x_low, x_high
+        changes.append(Change(*place, *map(plain, levels), what, parts, *slopes))
     return changes

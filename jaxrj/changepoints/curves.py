@@ -1,6 +1,7 @@
 """Draws of the signal, held as their segments: nothing here is of size draws × n."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from jaxrj.run.record import Arrays
 
+_OWN = {"slopes": "slope", "sds": "noise", "roughness": "noise", "before": "", "after": "", "touched": ""}
 _MOST_SEGMENTS = 2**21
 _BAND_DRAWS = 1000
 _BLOCK = 2**22  # values in hand at once
@@ -15,9 +17,12 @@ _BLOCK = 2**22  # values in hand at once
 
 class Curves:
     """Every draw's segments, end to end. `heights` is a segment's level at its first index, and `slopes`,
-    where a family has them, its rise per unit of x. Levels have a last axis of columns."""
+    where a family has them, its rise per unit of x. Levels have a last axis of columns.
 
-    def __init__(self, states: Arrays, x: NDArray[Any], most: int | None = None) -> None:
+    The general model's states say themselves which of its `aspects` each change "touched", and what they were
+    "before" and "after" it."""
+
+    def __init__(self, states: Arrays, x: NDArray[Any], most: int | None = None, aspects: Sequence[str] = ()) -> None:
         chains, kept, slots = states["heights"].shape[:3]
         self.draws = min(chains * kept, most or max(_BAND_DRAWS, _MOST_SEGMENTS // slots))
         chosen = np.unravel_index(np.linspace(0, chains * kept - 1, self.draws).astype(int), (chains, kept))
@@ -27,9 +32,25 @@ class Curves:
         self.start = begins[active]
         self.end = np.where(np.roll(self.start, -1) == 0, self.n, np.roll(self.start, -1))
         self.height = states["heights"][chosen][active].reshape(len(self.start), -1)
-        self.slope = (
-            states["slopes"][chosen][active].reshape(self.height.shape) if "slopes" in states else None
-        )
+        self._own = {name: states[name][chosen][active] for name in _OWN if name in states}
+        self.slope = self._own["slopes"].reshape(self.height.shape) if "slopes" in states else None
+        self.touched = self._own.get("touched")
+        self.aspects = list(aspects) or ["level", *(_OWN[name] for name in self._own)]
+
+    def after(self, segment: NDArray[Any]) -> NDArray[Any]:
+        """`(segments, aspects, columns)`, as each segment starts."""
+        if "after" in self._own:
+            return self._own["after"][segment]
+        level = self.height[segment]
+        return np.stack([level, *(own[segment].reshape(level.shape) for own in self._own.values())], axis=1)
+
+    def before(self, segment: NDArray[Any]) -> NDArray[Any]:
+        """As `after`, just before each segment."""
+        if "before" in self._own:
+            return self._own["before"][segment]
+        values = self.after(segment - 1)
+        values[:, 0] = self.level(segment - 1, self.start[segment])
+        return values
 
     def level(self, segment: NDArray[Any], index: NDArray[Any]) -> NDArray[Any]:
         if self.slope is None:

@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxrj.changepoints import criticism, predictive, summary
 from jaxrj.changepoints.changes import Changes, Events, find
 from jaxrj.changepoints.curves import Curves
-from jaxrj.priors.settings import number
-from jaxrj.run import inputs, text
+from jaxrj.changepoints.structural.results import by_column
+from jaxrj.priors.settings import integer, number
+from jaxrj.run import inputs
 from jaxrj.run.fit import Fit
 
 _MOST_ROWS = 30
+_NEWEST = 3  # points
+_PREDICTIVE_DRAWS, _PREDICTIVE_POINTS = 4000, 512  # the points are drawn so many at a time
 
 
 class ChangepointFit(Fit):
@@ -37,27 +41,36 @@ class ChangepointFit(Fit):
 
     @functools.cached_property
     def _curves(self) -> Curves:
-        return Curves(self.states, inputs.as_numbers(self.observed["x"]))
+        return Curves(self.states, inputs.as_numbers(self.observed["x"]), aspects=self.notes.get("aspects", ()))
 
     @functools.cached_property
     def _events(self) -> Events:
         return Events(self._curves)
 
     @property
-    def _columns(self) -> bool:
-        return self.observed["y"].ndim == 2
+    def column_names(self) -> list[str]:
+        """Those of y if it has several, which are "0", "1", … for an array."""
+        y, names = self.observed["y"], self.notes.get("y_label")
+        return [] if y.ndim == 1 else list(names) if isinstance(names, list | tuple) else list(map(str, range(y.shape[1])))
+
+    @functools.cached_property
+    def _seen(self) -> NDArray[Any]:
+        return ~np.isnan(self.observed["y"].reshape(len(self.observed["x"]), -1)).all(axis=1)
+
+    def _like_y(self, name: str) -> NDArray[Any]:
+        return self.results.get(name, np.zeros(self.observed["y"].shape)).reshape(self.observed["y"].shape)
 
     @functools.cached_property
     def changes(self) -> Changes:
         """In order, each change whose interval holds one with probability 0.5 or more."""
-        return find(self._events, self.change_probability, self.observed["x"], self._columns)
+        return find(self._events, self.change_probability, self.observed["x"], self._seen, self.column_names)
 
     def changes_larger_than(self, size: float) -> Changes:
         """As `changes`, counting only those where the level moves by at least `size`, up or down. Each
         probability is then that of so large a change."""
         events = Events(self._curves, 0.0 if size == 0 else number("size", size, 0))
         counts = np.bincount(events.position, minlength=self._curves.n)
-        return find(events, counts, self.observed["x"], self._columns)
+        return find(events, counts, self.observed["x"], self._seen, self.column_names)
 
     def probability_between(self, start: Any, end: Any) -> float:
         """The probability that a new segment starts at some x from `start` to `end` inclusive. On dated
@@ -70,57 +83,97 @@ class ChangepointFit(Fit):
 
     @functools.cached_property
     def signal(self) -> NDArray[Any]:
-        """The posterior mean of the level at each point, in the shape of y."""
+        """The posterior mean of the level and its trend at each point, in the shape of y."""
+        if "signal" in self.results:
+            return self._like_y("signal")
         return self._curves.mean().reshape(self.observed["y"].shape)
 
     def signal_interval(self, probability: float = 0.9) -> NDArray[Any]:
         """The lower and upper ends, `(2, n)`, of the level's central interval at each point."""
-        return self._curves.quantiles(inputs.central(probability)).reshape(2, *self.observed["y"].shape)
+        ends = inputs.central(probability)
+        if "level_draws" not in self.results:
+            return self._curves.quantiles(ends).reshape(2, *self.observed["y"].shape)
+        data = {name: self.observed[name][self._seen] for name in ("exposure", "trials") if name in self.observed}
+        band = np.quantile(self.results["level_draws"].astype(float), ends, axis=0)
+        band = by_column(self.model.family.responses, lambda response, z: response.level(z, data), band)
+        return band.reshape(2, *self.observed["y"].shape)
+
+    @property
+    def periods(self) -> tuple[float, ...]:
+        """The lengths of the cycles, in the units of x, or in days for dates."""
+        return tuple(self.model.period or ())
+
+    @property
+    def season(self) -> NDArray[Any]:
+        """What the cycles add to `signal` at each point, in the units and the shape of y."""
+        return self._like_y("season")
+
+    @property
+    def covariate_effect(self) -> NDArray[Any]:
+        """What the covariates add to `signal` and `season`. The signal is for covariates at their means, and
+        for indicators at their lower values."""
+        return self._like_y("covariate_effect")
+
+    @property
+    def coefficients(self) -> dict[str, NDArray[Any]]:
+        """For each covariate's name, how far one unit of it moves y at each point."""
+        each = zip(self.notes.get("covariates", ()), self.results.get("coefficients", ()), strict=True)
+        return {name: values.reshape(self.observed["y"].shape) for name, values in each}
+
+    @functools.cached_property
+    def outlier_probability(self) -> NDArray[Any]:
+        """`(n,)`: that a point's noise lies over three interquartile ranges outside the noise's quartiles. A
+        conjugate family has no outliers among its parts, so there it is 0 or 1, at the mean signal."""
+        if "outlier_probability" in self.results:
+            return self.results["outlier_probability"]
+        y = self.observed["y"].reshape(len(self._seen), -1)
+        size = self.observed.get("exposure", self.observed.get("trials", np.ones(len(y))))[:, None]
+        expected = self.signal.reshape(y.shape) * size
+        if self.family_name in ("Poisson", "Binomial"):  # on the scale where counts have unit noise
+            return 1.0 * (np.abs(np.sqrt(y) - np.sqrt(expected)) > 2.4 * max(2 * np.nanstd(np.sqrt(y) - np.sqrt(expected)), 1.0)).any(axis=1)
+        residuals = y / expected if self.family_name == "Gamma" else y - expected
+        return 1.0 * (criticism.outliers(residuals) & (np.abs(y - expected) > 1e-6 * np.nanstd(y, axis=0))).any(axis=1)
+
+    @property
+    def newest_unusual(self) -> bool:
+        """Whether one of the last three points is more probably than not an outlier or a segment's first."""
+        newest = np.flatnonzero(self._seen)[-_NEWEST:]
+        outlier = self.outlier_probability[newest].max()
+        return bool(outlier + self._events.probability(newest[0], newest[-1]) > 0.5)
+
+    def _predictive(self, x: Any, data: Any, seed: int, count: int, reduce: Any) -> NDArray[Any]:
+        """`reduce` turns draws of y into an array whose second axis is the points."""
+        points, rng = predictive.new_points(self, x, data), np.random.default_rng(integer("seed", seed))
+        parts = np.array_split(points.index, -(-len(points.x) * self.observed["y"][0].size // _PREDICTIVE_POINTS))
+        found = [reduce(predictive.draw(rng, self, points.part(part), count)) for part in parts if len(part)]
+        return np.concatenate(found, axis=1).reshape(-1, *np.shape(x), *self.observed["y"].shape[1:])
+
+    def predict(self, x: Any, seed: int = 0, *, data: Any = None) -> NDArray[Any]:
+        """One draw of a new observation at each x, which may lie in the future. A model with covariates,
+        exposure or trials needs their values at any new x, in `data`."""
+        draws = self._predictive(x, data, seed, 64, lambda draws: draws)
+        chosen = np.random.default_rng(seed).integers(64, size=(1, *np.shape(x), *[1] * (self.observed["y"].ndim - 1)))
+        return np.take_along_axis(draws, chosen, axis=0)[0]
+
+    def mean(self, x: Any, *, data: Any = None) -> NDArray[Any]:
+        """Of a new observation at each x, from 4,000 draws."""
+        return self._predictive(x, data, 0, _PREDICTIVE_DRAWS, lambda draws: draws.mean(axis=0)[None])[0]
+
+    def quantile(self, q: Any, x: Any, *, data: Any = None) -> NDArray[Any]:
+        """Of a new observation at each x, from 4,000 draws. A column of q, `(m, 1)`, gives `(m, points)`."""
+        levels, which = np.unique([number("q", each, 0, 1) for each in np.ravel(q)], return_inverse=True)
+        found = self._predictive(np.ravel(x) if np.ndim(x) == 0 else x, data, 0, _PREDICTIVE_DRAWS, lambda draws: np.quantile(draws, levels, axis=0))
+        return found[which.reshape(np.shape(q)), np.arange(found.shape[1]).reshape(np.shape(x))]
 
     def describe_changes(self, changes: Changes, most: int | None = None) -> list[str]:
         """A table of `changes`, or of the `most` largest."""
-        if not changes:
-            return ["No change is more probable than not."]
-        sizes = np.abs([np.atleast_1d(change.size) for change in changes])
-        typical = np.median(sizes, axis=0)
-        ranks = np.argsort(-(sizes / np.where(typical > 0, typical, 1.0)).max(axis=1), kind="stable")
-        shown, x = [changes[i] for i in np.sort(ranks[:most])], self.observed["x"]
-        place, level, slope = text.coordinate_format(x), text.level_format(typical), text.level_format(0.0)
-        rows = [
-            [
-                str(change.index),
-                place(change.x),
-                f"{change.probability:.2f}",
-                "exactly"
-                if change.low == change.high
-                else f"{place(change.x_low)} to {place(change.x_high)}",
-                level(change.before),
-                level(change.after),
-                *(map(slope, (change.slope_before, change.slope_after)) if changes.have_slopes else ()),
-            ]
-            for change in shown
-        ]
-        skip = int(x.dtype.kind in "iu" and np.array_equal(x, np.arange(len(x))))
-        header = ["index", "at", "probability", "within", "before", "after"]
-        header += ["slope before", "slope after"] * changes.have_slopes
-        lines = text.table(header[skip:], [row[skip:] for row in rows])
-        more = [f"These are the {len(shown)} largest of the {len(changes)} in fit.changes."]
-        return lines + more * (len(shown) < len(changes))
+        return summary.table(self, changes, most)
 
     def summary(self) -> str:
-        y = self.observed["y"]
-        missing = int((~inputs.observed(y)).sum())
+        missing = int((~self._seen).sum())
         gaps = f" ({missing:,} missing)" if missing else ""
-        return "\n".join(
-            [
-                f"Changepoints in {len(y):,} points{gaps}, {self.family_name} family.",
-                *self.notes.get("remarks", ()),
-                self.describe_count("changes"),
-                *self.describe_changes(self.changes, _MOST_ROWS),
-                *self.describe_parameters(),
-                self.verdict(),
-            ]
-        )
+        first = f"Changepoints in {len(self._seen):,} points{gaps}, {self.family_name} family."
+        return "\n".join([first, *summary.lines(self, self.describe_changes(self.changes, _MOST_ROWS), "python")])
 
     def verdict(self) -> str:
         if self.diagnostics.exact:

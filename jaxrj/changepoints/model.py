@@ -5,19 +5,30 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints import spacing
-from jaxrj.changepoints.choice import DATA_NAMES, Choice, choose, for_each_column, implied, settle
-from jaxrj.changepoints.families import Exponential, Family
+from jaxrj.changepoints import defaults, spacing
+from jaxrj.changepoints.choice import for_each_column
+from jaxrj.changepoints.families import Exponential, Family, Structural
 from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.problem import ChangepointProblem
 from jaxrj.changepoints.simulate import simulate_series
+from jaxrj.changepoints.structural.problem import StructuralProblem
 from jaxrj.priors import Beta, Geometric, UniformCount
 from jaxrj.priors.counts import count_prior
-from jaxrj.priors.settings import choice, integer, replace, settings
+from jaxrj.priors.settings import choice, integer, number, replace, settings
 from jaxrj.run import inputs
 from jaxrj.run.simulation import Truth
 
 _LONGEST = 2**23
+
+
+def _names(y: Any, values: NDArray[Any], data: Any) -> dict[str, Any]:
+    """A fit's notes on what its series, columns and covariates are called."""
+    notes: dict[str, Any] = {"covariates": inputs.covariate_names(data)}
+    if hasattr(y, "columns"):
+        notes["y_label"] = list(map(str, y.columns)) if values.ndim == 2 else str(y.columns[0])
+    elif getattr(y, "name", None) is not None:
+        notes["y_label"] = str(y.name)
+    return notes
 
 
 @settings
@@ -31,6 +42,9 @@ class Changepoints:
         spacing: the prior on locations given k. "spread" makes very short segments rare; "uniform" doesn't.
         min_length: the fewest observed points in a segment.
         moves: "collapsed", or "green" for the paper's much slower moves, which need `Exponential`.
+        period: the length of a cycle in the units of x (days, for dates), a list of them, or `()` for none.
+            By default cycles are found from the data, unless a family other than `Structural` is named.
+        breaking: the names of the covariates whose coefficients may change. By default any may.
     """
 
     family: Any = None
@@ -39,9 +53,11 @@ class Changepoints:
     spacing: str = "spread"
     min_length: int = 1
     moves: str = "collapsed"
+    period: Any = None
+    breaking: Any = None
 
     def __post_init__(self) -> None:
-        if self.family is not None and not isinstance(self.family, Family):
+        if self.family is not None and not isinstance(self.family, Family | Structural):
             raise ValueError(f"family must be a family, such as families.Gaussian(), not {self.family!r}.")
         count = count_prior(self.count, Geometric(Beta(1, 1)))
         choice("spacing", self.spacing, ("spread", "uniform"))
@@ -52,6 +68,12 @@ class Changepoints:
             min_length=integer("min_length", self.min_length, 1),
         )
         count.log_weight(np.arange(1), self.k_max)
+        if self.period is not None:
+            periods = self.period if np.ndim(self.period) else [self.period]
+            vars(self).update(period=tuple(sorted({number("period", each, 0) for each in periods})))
+        if self.breaking is not None:
+            names = self.breaking if np.ndim(self.breaking) else [self.breaking]
+            vars(self).update(breaking=tuple(map(str, names)))
         if self.moves == "green" and not isinstance(self.family, Exponential | None):
             raise ValueError('moves="green" is for families.Exponential alone. Leave moves out.')
         if self.moves == "green":
@@ -81,8 +103,8 @@ class Changepoints:
     def log_weight(self, n: int, length: int) -> NDArray[Any]:
         return self.log_weight_at(n, np.arange(length))
 
-    def _read(self, y: Any, x: Any, data: Any) -> tuple[Series, dict[str, NDArray[Any]]]:
-        """The observed points, and the user's arrays whole."""
+    def _read(self, y: Any, x: Any, data: Any) -> tuple[Series, dict[str, NDArray[Any]], dict[str, Any]]:
+        """The rows that hold a value, the user's arrays whole, and the names that came with them."""
         values = inputs.observations(y)
         if values.ndim == 2 and values.shape[1] == 1:
             values = values[:, 0]
@@ -90,29 +112,40 @@ class Changepoints:
             raise ValueError(
                 f'y has {values.shape[1]} columns, but moves="green" takes one. Leave moves out.'
             )
-        seen = inputs.observed(values)
-        if (n := int(seen.sum())) > _LONGEST:
+        where = inputs.coordinates(x, y, len(values))
+        inputs.require_ordered(where)
+        names = (*self.family.data_names, "covariates") if self.family else Structural.data_names
+        extra = inputs.further(data, tuple(dict.fromkeys(names)), len(values))
+        notes = _names(y, values, data)
+        gaps = np.isnan(values.reshape(len(values), -1))
+        conjugate = isinstance(self.family, Family) and not self.period and "covariates" not in extra
+        series = Series(values, inputs.as_numbers(where), extra, np.arange(len(values)))
+        series = series.part(~(gaps.any(axis=1) if conjugate else gaps.all(axis=1)))
+        if (n := len(series.y)) > _LONGEST:
             raise ValueError(
                 f"y has {n:,} observed points, and the most is {_LONGEST:,}. Average neighbours, or split it."
             )
+        if n < 2 or (gaps.sum(axis=0) > len(gaps) - 2).any():
+            raise ValueError("y needs at least two observed rows, and two values in each column.")
         self.count_range(n)
-        where = inputs.coordinates(x, y, len(values))
-        inputs.require_ordered(where)
-        extra = inputs.further(data, self.family.data_names if self.family else DATA_NAMES, len(values))
-        whole = Series(values, inputs.as_numbers(where), extra, np.arange(len(values)))
-        return whole.part(seen), {"y": values, "x": where} | extra
+        if not conjugate:
+            defaults.check(self, series, notes["covariates"])
+        return series, {"y": values, "x": where} | extra, notes
 
     def check(self, y: Any, x: Any = None, data: Any = None) -> None:
         """Raise the ValueError that `bind` would, without its work."""
-        series, _ = self._read(y, x, data)
-        if family := self.family or implied(series):
-            for_each_column(family, series).with_defaults(series)
+        series = self._read(y, x, data)[0]
+        if isinstance(self.family, Family) and not self.period and "covariates" not in series.data:
+            for_each_column(self.family, series).with_defaults(series)
 
-    def bind(self, y: Any, x: Any = None, data: Any = None) -> ChangepointProblem:
-        series, observed = self._read(y, x, data)
-        family, series, remarks = Choice(self.family, series, []) if self.family else choose(series)
-        family, further = settle(family, series)
-        return ChangepointProblem(replace(self, family=family), series, observed, remarks + further)
+    def bind(
+        self, y: Any, x: Any = None, data: Any = None, *, conjugate: bool = False
+    ) -> ChangepointProblem | StructuralProblem:
+        """With `conjugate`, a default that would be the general model is the closest conjugate family."""
+        series, observed, notes = self._read(y, x, data)
+        model, series, more = defaults.settle(self, series, observed["x"].dtype.kind in "mM", conjugate)
+        kind = StructuralProblem if isinstance(model.family, Structural) else ChangepointProblem
+        return kind(model, series, observed, notes | more)
 
     def for_simulation(self, x: Any = None) -> Self:
         """The model with its defaults at unit scale: the prior that `simulate` draws from."""
@@ -120,6 +153,8 @@ class Changepoints:
             raise ValueError(
                 "With no data to choose from, family must be named: Changepoints(families.Gaussian())."
             )
+        if isinstance(self.family, Structural) or self.period:
+            return defaults.at_unit_scale(self)
         return replace(self, family=self.family.with_defaults(None))
 
     def simulate_many(

@@ -2,14 +2,13 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints import evaluate, guides, spacing, starts
+from jaxrj.changepoints import criticism, evaluate, guides, spacing, starts
 from jaxrj.changepoints.collapsed import Collapsed
 from jaxrj.changepoints.exchanges import Tuning
 from jaxrj.changepoints.families.base import Series
@@ -35,10 +34,10 @@ _NEARBY_CHANGES = 128  # about how many changes' surroundings are scored, at the
 
 class ChangepointProblem:
     def __init__(
-        self, model: "Changepoints", series: Series, observed: Arrays, remarks: Sequence[str] = ()
+        self, model: "Changepoints", series: Series, observed: Arrays, notes: dict[str, Any]
     ) -> None:
-        """`model` has its defaults settled. `remarks` are sentences for the summary."""
-        self.remarks = list(remarks)
+        """`model` has its defaults settled. `notes` are the fit's so far."""
+        self.notes = notes
         self.model, self.series, self.observed = model, series, observed
         self.family = model.family
         self.n = len(series.y)
@@ -223,17 +222,21 @@ class ChangepointProblem:
         scalars = scalars | self.model.count.draw_parameters(rng, scalars["k"], self.model.k_max)
         results = {"change_probability": np.zeros(len(self.observed["y"]))}
         results["change_probability"][self.series.index] = probability
-        notes = {"remarks": self.remarks + self._criticism(ends, free)}
+        notes = self.notes | {"caveats": self.notes["caveats"] + self._caveats(ends, free)}
         return ChangepointFit(self.model, self.observed, scalars, states, kept, diagnostics, results, notes)
 
-    def _criticism(self, ends: NDArray[Any], free: NDArray[Any]) -> list[str]:
-        """What the family says of its own fit, at the most probable of a few drawn segmentations."""
-        if not hasattr(self.family, "criticise"):
-            return []
+    def _caveats(self, ends: NDArray[Any], free: NDArray[Any]) -> list[dict[str, str]]:
+        """From the residuals of the most probable of a few drawn segmentations."""
         centre = free.mean(axis=0)
         ends = ends[np.linspace(0, len(ends) - 1, 32).astype(int)]
         begins, counts = np.pad(ends[:, :-1], ((0, 0), (1, 0))), (ends < self.n).sum(axis=1)
         scores = evaluate.scores(self.target, centre, begins.ravel(), ends.ravel()).reshape(ends.shape)
         best = (scores.sum(axis=1, where=begins < self.n) + self.model.log_weight_at(self.n, counts)).argmax()
-        remark = self.family.criticise(self.series, ends[best, : counts[best]], self.family.values(centre))
-        return [remark] if remark else []
+        edges = np.concatenate([[0], ends[best, : counts[best]], [self.n]]).astype(int)
+        if (residuals := self.family.at(centre).residuals(self.series, edges)) is None:
+            return []
+        found = criticism.caveats(self.family.name, [(residuals, edges)])
+        if residuals.ndim == 2:
+            partial = (~np.isnan(self.observed["y"])).any(axis=1).sum() - self.n
+            found += criticism.about_columns(residuals, int(partial))
+        return found

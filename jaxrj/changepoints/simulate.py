@@ -2,12 +2,16 @@
 
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
 from jaxrj.changepoints import spacing
+from jaxrj.changepoints.families import Structural
 from jaxrj.changepoints.families.base import Series
+from jaxrj.changepoints.structural import simulate as structural
+from jaxrj.changepoints.structural.design import Design
 from jaxrj.jump.padded import widen
 from jaxrj.priors.settings import integer, number, replace
 from jaxrj.run import inputs
@@ -53,12 +57,44 @@ def _signal(own: dict[str, NDArray[Any]], elapsed: NDArray[Any]) -> NDArray[Any]
     return own["heights"] + (own["slopes"].T * elapsed).T if "slopes" in own else own["heights"]
 
 
+def _implied_counts(
+    model: "Changepoints", n: int, given: dict[str, Any]
+) -> tuple[dict[str, int], NDArray[Any] | None]:
+    """The k that a given k or given locations fix, and those locations."""
+    implied = {"k": integer("given['k']", given["k"])} if "k" in given else {}
+    if "locations" not in given:
+        return implied, None
+    locations = _given_locations(model, n, given["locations"])
+    return implied | {"locations": len(locations)}, locations
+
+
+def _simulate_structural(
+    model: "Changepoints", rng: np.random.Generator, where: NDArray[Any], count: int, given: dict[str, Any], data: Any
+) -> Truth:
+    n, extra = len(where), inputs.further(data, Structural.data_names, len(where))
+    layout = Design.of(model, inputs.as_numbers(where), extra.get("covariates"), inputs.covariate_names(data))
+    check_given(given, ["k", "locations"])
+    implied, fixed = _implied_counts(model, n, given)
+    counts, drawn = _draw_counts(model, rng, n, count, implied), []
+    for k in counts:
+        locations = spacing.draw_locations(rng, model.spacing, n, k, model.min_length) if fixed is None else fixed
+        y, signal, own = structural.draw(rng, layout, locations, extra)
+        own["heights"] = widen(own["heights"], counts.max() + 1, np.nan, axis=0)
+        parts = jax.tree.map(lambda a: a[..., 0] if a.shape[-1] == 1 else a, (y, signal, own))
+        drawn.append((*parts, widen(locations, counts.max(), -1)))
+    y, signal, own, locations = jax.tree.map(lambda *each: np.stack(each), *drawn)
+    parameters = {"k": counts, "locations": locations} | own | model.count.draw_parameters(rng, counts, model.k_max)
+    return Truth(y, where, parameters, signal, data or None)
+
+
 def simulate_series(
     model: "Changepoints", rng: np.random.Generator, x: Any, count: int, given: dict[str, Any], data: Any
 ) -> Truth:
     where = design(x)
     inputs.require_ordered(where)
     n, family = len(where), model.family
+    if isinstance(family, Structural):
+        return _simulate_structural(model, rng, where, count, given, data)
     extra = inputs.further(data, family.data_names, n)
     series = Series(np.zeros(n), inputs.as_numbers(where), extra, np.arange(n))
 
@@ -74,16 +110,13 @@ def simulate_series(
     prior, fixed_count = given_count(model.count, given, count)
     model = replace(model, count=prior)
     fixed = {name: _given_segments(name, given[name]) for name in own_names if name in given}
-    implied = {name: len(values) - 1 for name, values in fixed.items()}
-    if "locations" in given:
-        implied["locations"] = len(locations := _given_locations(model, n, given["locations"]))
-    if "k" in given:
-        implied["k"] = integer("given['k']", given["k"])
-    counts = _draw_counts(model, rng, n, count, implied)
+    implied, fixed_locations = _implied_counts(model, n, given)
+    counts = _draw_counts(model, rng, n, count, {name: len(values) - 1 for name, values in fixed.items()} | implied)
 
     ys, signals, padded = [], [], []
     for replicate, k in enumerate(counts):
-        if "locations" not in given:
+        locations = fixed_locations
+        if locations is None:
             locations = spacing.draw_locations(rng, model.spacing, n, k, model.min_length)
         settled = family.fixed({name: values[replicate] for name, values in shared.items()})
         own = settled.draw_prior(rng, k + 1) | fixed

@@ -75,7 +75,7 @@ class Target(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Observing:
-    """What both samplers keep of a draw."""
+    """What the samplers keep of a draw."""
 
     size: int  # the padded length of the series
     one_kernel = True
@@ -83,18 +83,20 @@ class Observing:
     def _offset(self, kind: int) -> int:
         return sum(self.size >> shift for shift in _EVENT_SHIFTS[:kind])
 
-    def event_count(self, data: Target) -> int:
+    def event_count(self, data: Any) -> int:
         return self._offset(len(_EVENT_SHIFTS))
 
-    def observe(self, state: State, data: Target) -> Observation:
-        active, events = state.ends < data.n, []
+    def events(self, locations: Array) -> Array:
+        events = []
         for kind, shift in enumerate(_EVENT_SHIFTS):
-            window = state.ends >> shift
+            window = locations >> shift
             first = window != padded.insert(window, 0, -1)
-            events.append(jnp.where(active & first, self._offset(kind) + window, -1))
-        snapshot = {"locations": jnp.where(active, state.ends, -1), "free": state.free}
+            events.append(jnp.where((locations >= 0) & first, self._offset(kind) + window, -1))
+        return jnp.stack(events, axis=1)
+
+    def observe(self, state: Any, data: Any) -> Observation:
+        snapshot = {"locations": jnp.where(state.ends < data.n, state.ends, -1), "free": state.free}
         if state.heights is not None:
             snapshot["heights"] = state.heights
-        return Observation(
-            {"k": state.k} | data.family.values(state.free), snapshot, jnp.stack(events, axis=1)
-        )
+        scalars = {"k": state.k} | data.family.values(state.free)
+        return Observation(scalars, snapshot, self.events(snapshot["locations"]))

@@ -66,17 +66,30 @@ def log(x: Any) -> Any:
     return _log(x) if isinstance(x, jax.Array) else np.log(x)
 
 
-def log_gamma(x: Any) -> Any:
-    """log Γ(x) for x > 0: Stirling's series, after stepping small arguments up by 8."""
-    if not isinstance(x, jax.Array):
-        return special.gammaln(x)
-    small = x < 8
-    z = jnp.where(small, x + 8, x).astype(jnp.float64)
-    w = jnp.where(small, x * (x + 7), 1.0)
-    steps = jnp.where(small, w * (w + 6) * (w + 10) * (w + 12), 1.0)
+def _stirling(x: Any) -> tuple[Any, Any, Any]:
+    """z, which is x stepped up by 8 if it is small; Γ(z) / Γ(x); and the tail of Stirling's series at z."""
+    xp, small = namespace(x), x < 8
+    z, w = xp.where(small, x + 8, x).astype(np.float64), xp.where(small, x * (x + 7), 1.0)
     r = 1 / (z * z)
     series = 1 / 12 - r * (1 / 360 - r * (1 / 1260 - r * (1 / 1680 - r * (1 / 1188 - r * 691 / 360360))))
-    return (z - 0.5) * log(z) - z + 0.5 * math.log(2 * math.pi) + series / z - log(steps)
+    return z, xp.where(small, w * (w + 6) * (w + 10) * (w + 12), 1.0), 0.5 * math.log(2 * math.pi) + series / z
+
+
+def log_gamma(x: Any) -> Any:
+    """log Γ(x) for x > 0."""
+    if not isinstance(x, jax.Array):
+        return special.gammaln(x)
+    z, steps, tail = _stirling(x)
+    return (z - 0.5) * log(z) - z + tail - log(steps)
+
+
+def log_gamma_about(x: Any, mean: Any) -> Any:
+    """log Γ(x) - x log(mean) + mean, which is small where x is near the mean however large both are. Computed
+    as it is written, it would lose all its digits for counts in the billions (Loader 2000)."""
+    xp, (z, steps, tail) = namespace(x, mean), _stirling(x)
+    d = (z - mean) / mean
+    ratio = xp.where(xp.abs(d) < 1e-3, d * (1 - d * (1 / 2 - d * (1 / 3 - d * (1 / 4 - d / 5)))), log(z / mean))
+    return z * ratio - (z - mean) + tail - log(xp.sqrt(z) * steps / xp.where(x < 8, mean, 1.0) ** 8)
 
 
 def mean_decay(x: Any) -> Any:

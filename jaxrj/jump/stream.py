@@ -58,7 +58,7 @@ class Stream:
 
     @classmethod
     def from_key(cls, key: Array) -> "Stream":
-        return cls(lax.bitcast_convert_type(jax.random.key_data(key)[:2], jnp.uint64))
+        return cls(lax.bitcast_convert_type(jax.random.key_data(key)[..., :2], jnp.uint64))
 
     def _next(self, shape: tuple[int, ...] = ()) -> Array:
         size = int(np.prod(shape))
@@ -69,6 +69,10 @@ class Stream:
     def fork(self) -> "Stream":
         """An independent stream."""
         return Stream(self._next())
+
+    def seed(self) -> Array:
+        """That of an independent stream."""
+        return self._next()
 
     def at(self, index: ArrayLike) -> "Stream":
         """One independent stream for each index. Draw nothing else from this one."""

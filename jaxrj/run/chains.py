@@ -1,5 +1,6 @@
 """A population of chains, split into blocks that run on every core, device and host."""
 
+import copy
 import dataclasses
 import functools
 import time
@@ -120,6 +121,15 @@ class Chains:
         if self._record.events is not None:
             total += self._record.events
         return dataclasses.replace(self._record, events=total)
+
+    def continued(self, count: int) -> Ensemble:
+        """The ensemble, with the states of as many further steps as make at least `count` in all."""
+        further, states = copy.copy(self), [self.ensemble.states]
+        while len(states) * len(self._seeds) < count:
+            further.advance(self.draws + len(states), 1)
+            if further.draws == self.draws + len(states):
+                states.append(further.ensemble.states)
+        return dataclasses.replace(self._ensemble, states=_join(states, 0))
 
     def adapt(self) -> None:
         """End a window of warm-up: retune, and start an empty record."""

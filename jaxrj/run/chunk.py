@@ -53,10 +53,8 @@ def scan_steps(
 
     @jax.jit  # so that its shapes and its program come from one trace
     def advance(states: Any, step: Array) -> tuple[Any, Any]:
-        def one(key: Array, state: Any) -> tuple[Any, Any]:
-            return sampler.step(key, state, data, tuning, jnp.float64(1))
-
-        return jax.vmap(one)(key_of(block.seeds, step), states)
+        each = getattr(sampler, "step_chains", None) or jax.vmap(sampler.step, (0, 0, None, None, None))
+        return each(key_of(block.seeds, step), states, data, tuning, jnp.float64(1))
 
     stepper = compiled.as_one_kernel(advance) if one_kernel else advance
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from jaxrj.priors.counts import COUNT_NAMES
 from jaxrj.priors.settings import decode, encode
 from jaxrj.run import storage
+from jaxrj.run.caveats import Caveat
 from jaxrj.run.diagnostics import Diagnostics
 from jaxrj.run.record import Arrays
 
@@ -44,6 +45,16 @@ class Fit(abc.ABC):
     @property
     def converged(self) -> bool:
         return self.diagnostics.converged
+
+    @property
+    def caveats(self) -> list[Caveat]:
+        """All that a reader must know before trusting the fit."""
+        return self.caveats_for("python")
+
+    def caveats_for(self, interface: str) -> list[Caveat]:
+        """With remedies for "python" or for the "command" line."""
+        found = [Caveat(c["code"], f"{c['finding']} {c[interface]}".strip()) for c in self.notes.get("caveats", ())]
+        return found + [Caveat("not converged", self.verdict())] * (not self.converged)
 
     @property
     def k_probability(self) -> NDArray[Any]:

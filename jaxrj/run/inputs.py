@@ -56,9 +56,9 @@ def numbers(name: str, values: Any, *, gaps: bool = False) -> NDArray[Any]:
 
 
 def observations(y: Any, least: int = 2) -> NDArray[Any]:
-    """`y` as `(n,)` or `(n, d)`, with NaN for gaps and at least `least` complete rows."""
+    """`y` as `(n,)` or `(n, d)`, with NaN for gaps and at least `least` rows that hold a value."""
     array = numbers("y", y, gaps=True)
-    seen = int(observed(array).sum())
+    seen = int((~np.isnan(array.reshape(len(array), -1))).any(axis=1).sum())
     if not seen:
         raise ValueError(f"y has no observed value: all {len(array)} are missing. Check how it was read.")
     if seen < least:
@@ -146,6 +146,31 @@ def bucket(n: int, smallest: int) -> int:
     return max(smallest, 1 << (n - 1).bit_length())
 
 
+def covariate_names(data: Any) -> list[str]:
+    """Those of a DataFrame, a dict or a Series under "covariates"; an array's columns are x0, x1, …"""
+    if (table := None if data is None else data.get("covariates")) is None:
+        return []
+    if hasattr(table, "columns") or isinstance(table, dict):
+        return list(map(str, table))
+    if getattr(table, "name", None) is not None:
+        return [str(table.name)]
+    return [f"x{j}" for j in range(np.shape(table)[1] if np.ndim(table) == 2 else 1)]
+
+
+def _covariates(data: Any, n: int) -> NDArray[Any]:
+    table, names = data["covariates"], covariate_names(data)
+    if not names or len(set(names)) < len(names):
+        raise ValueError(f"data['covariates'] needs at least one column, each with its own name, not {names}.")
+    if hasattr(table, "columns") or isinstance(table, dict):
+        columns = [numbers(f"covariate {name!r}", table[name], gaps=True) for name in table]
+    else:
+        array = numbers("data['covariates']", table, gaps=True)
+        columns = list(array.reshape(len(array), -1).T)
+    if wrong := [column.shape for column in columns if column.shape != (n,)]:
+        raise ValueError(f"data['covariates'] has {wrong[0][0]} rows. Pass one for each of {n} points.")
+    return np.stack(columns, axis=1)
+
+
 def further(data: Any, names: tuple[str, ...], n: int) -> dict[str, NDArray[Any]]:
     """The per-observation arrays in `data`, which may hold only `names`. A number stands for n of itself."""
     if data is not None and not hasattr(data, "keys"):
@@ -155,6 +180,9 @@ def further(data: Any, names: tuple[str, ...], n: int) -> dict[str, NDArray[Any]
         if name not in names:
             accepted = f"It takes {' and '.join(map(repr, names))}." if names else "Leave data out."
             raise ValueError(f"data has {name!r}, which this model doesn't use. {accepted}")
+        if name == "covariates":
+            arrays[name] = _covariates(data, n)
+            continue
         arrays[name] = numbers(
             f"data[{name!r}]", np.full(n, values) if np.ndim(values) == 0 else values, gaps=True
         )

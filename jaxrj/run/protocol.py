@@ -59,7 +59,11 @@ class Observation(NamedTuple):
 
 
 class Sampler(Protocol):
-    """Hashable, and equal to any sampler that would compile to the same program."""
+    """Hashable, and equal to any sampler that would compile to the same program.
+
+    One that has a better layout for many chains than `vmap` gives also has `step_chains`, which is `step`
+    with a first axis of chains on the keys and the states.
+    """
 
     def __hash__(self) -> int: ...
 
@@ -105,6 +109,8 @@ class Plan:
     first_check: int = 48
     first_draws: int = 0  # over all chains: with few of them, the first check waits for this many
     work: float = 2.0**20  # a run gives up after work / (mean k + 1) steps
+    most_steps: int | None = None  # or after this many, where a step's cost doesn't depend on k
+    whole_states: int = 0  # how many `finish` needs, from further steps, if snapshots hold too little
     snapshot_bytes: int = 2**24
     padding: dict[str, Any] = dataclasses.field(default_factory=dict)  # the fill of each snapshot that grows
     tempers: bool = False  # whether to turn to parallel tempering unasked, when plain chains disagree

@@ -92,9 +92,8 @@ class Run:
             self._checkpoint.write(*self.moment, finished)
 
     def finish(self, chains: Chains, found: Diagnostics) -> Any:
-        return chains.problem.finish(
-            np.random.default_rng(self._for_finish), chains.ensemble, chains.record, found
-        )
+        ensemble = chains.continued(chains.problem.plan.whole_states)
+        return chains.problem.finish(np.random.default_rng(self._for_finish), ensemble, chains.record, found)
 
     def _decide(self, chains: Chains, stage: Stage) -> tuple[Decision, Diagnostics | None]:
         if stage.name == "window":

@@ -80,7 +80,7 @@ class Schedule:
     def after(self, stage: Stage, found: Diagnostics, mean_k: float) -> Decision:
         """What follows a trial or a stretch of sampling."""
         plan, draws, total = self.plan, self.request.draws, stage.total
-        limit = int(np.clip(plan.work / (mean_k + 1), _FEWEST_STEPS, _MOST_STEPS))
+        limit = plan.most_steps or int(np.clip(plan.work / (mean_k + 1), _FEWEST_STEPS, _MOST_STEPS))
         left = limit - found.warmup - found.draws
         unsettled = found.drifting or found.shortfall > _FAR
         rhat = max(found.nested_rhat.values(), default=1.0)

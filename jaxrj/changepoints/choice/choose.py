@@ -1,90 +1,87 @@
-"""From a series to a family, the points to fit it to, and the reasons."""
+"""The conjugate family with the most evidence, and whether it passes every check."""
 
-from typing import NamedTuple
+import math
 
 import numpy as np
 
-from jaxrj.changepoints.choice import drift, screen
-from jaxrj.changepoints.choice.contest import Contest, Entry, with_any_trend
+from jaxrj.changepoints import cycles
+from jaxrj.changepoints.choice import checks, screen
+from jaxrj.changepoints.choice.search import Assessment, Search
 from jaxrj.changepoints.choice.together import for_each_column
-from jaxrj.changepoints.families import (
-    Binomial,
-    Family,
-    Gaussian,
-    Poisson,
-    Robust,
-)
+from jaxrj.changepoints.families import Binomial, Exponential, Family, Gaussian, Linear, Poisson, Robust
 from jaxrj.changepoints.families.base import Series
-from jaxrj.changepoints.families.normal_noise import NormalNoise
-
-DATA_NAMES = ("exposure", "trials")
-_PLAUSIBLE = 6.0  # a family this near the leader in log odds isn't ruled out
-
-
-class Choice(NamedTuple):
-    family: Family  # with its defaults still to settle
-    series: Series  # less any spikes that were set aside
-    remarks: list[str]
-
-
-def _binomial(series: Series) -> Choice:
-    inflation, error = max(Binomial().overdispersion(column) for column in series.columns())
-    if "trials" in series.data and inflation > 1 + 2 * error:
-        family = Binomial(inflation=inflation)
-        return Choice(family, series, [f"Chose {family.describe()}: y varies more than its trials allow."])
-    reason = "data has trials" if series.data else "y holds only 0 and 1"
-    return Choice(Binomial(), series, [f"Chose Binomial, as {reason}."])
-
-
-def _set_aside(winner: Entry, series: Series, heights: np.ndarray) -> np.ndarray:
-    """The points that the winner would take for two changes in a row."""
-    if isinstance(winner.family, Robust):
-        return np.zeros(len(heights), bool)
-    found = winner.found
-    single, double = (np.isin(series.index, screen.slivers(found.series, found.edges, m)) for m in (1, 2))
-    aside = single | (double & (heights != 0))
-    if isinstance(winner.family, NormalNoise):
-        return aside | (heights != 0)
-    # The search saw only an excerpt of a long series. Spikes at least as tall elsewhere would fare the same.
-    for signed in (heights, -heights):
-        aside |= signed >= signed[aside & (signed > 0)].min(initial=np.inf)
-    return aside
+from jaxrj.priors import Beta, Gamma
 
 
 def implied(series: Series) -> Family | None:
     """The kind of family that the arrays in `data` call for."""
-    if len(series.data) > 1:
+    if {"exposure", "trials"} <= series.data.keys():
         raise ValueError("data has both 'exposure' and 'trials', which no family takes. Pass one.")
-    return Poisson() if "exposure" in series.data else Binomial() if series.data else None
+    return Poisson() if "exposure" in series.data else Binomial() if "trials" in series.data else None
 
 
-def choose(series: Series) -> Choice:
-    if family := implied(series):
-        for_each_column(family, series).with_defaults(series)
-    elif not np.ptp(series.y, axis=0).any():
-        return Choice(Gaussian(), series, ["Chose Gaussian, as y is constant."])
-    if "exposure" not in series.data and (family or ((series.y == 0) | (series.y == 1)).all()):
-        return _binomial(series)
+def _candidates(series: Series) -> list[Family]:
+    """Independent noise around a level that steps. A prior on levels that was centred on a rare event's own
+    rate would let any number of changes through for nothing, so these are wider."""
+    y, sized = series.y, implied(series)
+    if isinstance(sized, Binomial) or (not sized and ((y == 0) | (y == 1)).all()):
+        return [Binomial(Beta(0.5, 0.5))]
+    families: list[Family] = [] if sized else [Gaussian(), Exponential()]
+    if ((y >= 0) & (y % 1 == 0)).all():
+        rate = max(y.mean(), 1.0) / np.mean(series.data.get("exposure", 1.0))
+        prior = Gamma(1 / 3, 1 / (3 * rate)) if y.ndim == 1 else None
+        families += [Poisson(prior), Poisson(prior, overdispersed=True)]
+    return families
 
-    heights = np.zeros(len(series.y)) if series.data else screen.spike_heights(series)
-    part, tall = screen.excerpt(series, heights)
-    contest = Contest(screen.varying(part), tall)
-    contest.enter_all()
-    contest.rematch()
-    leader, reason = contest.verdict()
-    # The comparison is of Robust without its allowance for drift, which blunts its evidence on purpose.
-    family, remarks = Robust() if isinstance(leader.family, Robust) else leader.family, [reason]
-    if drift.beside_clear_steps(leader.found, part, tall):
-        drifting = "Chose Robust, as the series has spikes and a level that drifts between clear steps."
-        return Choice(Robust(), series, remarks if isinstance(family, Robust) else [drifting])
-    if (aside := _set_aside(leader, series, heights)).any():
-        series, spikes = series.part(~aside), series.index[aside]
-        listed = ", ".join(map(str, spikes[:5])) + ", …" * (len(spikes) > 5)
-        remarks.append(f"Set aside as spikes, not changes: {len(spikes):,} of the points (index {listed}).")
-    rivals = [entry.found for entry in contest.near(_PLAUSIBLE)]
-    if drift.wanders(leader.found, rivals):
-        call = family.describe() + "()" * (family.describe() == family.name)
-        family, remarks[0] = drift.outline(series), drift.REMARK.format(call)
-    elif (sloping := with_any_trend(family, series)) is not family:
-        family, remarks[0] = sloping, f"Chose {sloping.describe()}, as the series has a slow trend."
-    return Choice(family, series, remarks)
+
+def _best(families: list[Family], series: Series) -> tuple[Family, Assessment]:
+    """Each family searches from the changes that the best so far found."""
+    measurements, log_volume = screen.unrounded(series)
+    best: tuple[float, Family, Assessment] | None = None
+    for family in families:
+        own, offset = (series, 0.0) if isinstance(family, Poisson | Binomial) else (measurements, log_volume)
+        search = Search(for_each_column(family, own), own)
+        found = search.run(best[2].changes, best[0] - offset) if best else search.run()
+        if best is None or found.log_evidence + offset > best[0]:
+            best = found.log_evidence + offset, family, found
+    assert best is not None
+    return best[1:]
+
+
+def _noiseless(series: Series) -> bool:
+    """Whether y is a staircase, in which each value is held for at least three points."""
+    edges = np.flatnonzero(np.diff(series.y, prepend=np.nan, append=np.nan))
+    return not series.data and np.diff(edges).min() >= min(3, len(series.y))
+
+
+def plain_family(series: Series, dated: bool, seeks_cycles: bool) -> Family | None:
+    """For one column: the family that describes it, if any of the conjugate candidates does."""
+    if _noiseless(series):
+        return Gaussian(resolution=0)
+    part = screen.excerpt(series)
+    family, found = _best(_candidates(series), part)
+    if checks.surprise(found, len(series.y)) > checks.LIMIT:
+        return None
+    if len(part.y) < len(series.y):  # what is too slow for an excerpt shows in the means of blocks
+        overview = _best([Gaussian()], screen.overview(series))[1]
+        if checks.wander(overview) > checks.LIMIT:
+            return None
+    return None if seeks_cycles and cycles.find(series.x, series.y, dated) else family
+
+
+def plain_columns(series: Series) -> bool:
+    """Whether every column is independent normal noise around a level that steps."""
+    columns = [column.part(~np.isnan(column.y)) for column in series.columns()]
+    limit = checks.LIMIT + 2 * math.log(len(columns))
+    return not series.data and all(
+        not np.ptp(column.y) or checks.surprise(_best([Gaussian()], screen.excerpt(column))[1], len(column.y)) < limit
+        for column in columns
+    )
+
+
+def closest_family(series: Series) -> Family:
+    """The best conjugate family, however badly it fits."""
+    families = _candidates(series)
+    if isinstance(families[0], Gaussian):
+        families += [Gaussian("both"), Gaussian(autocorrelated=True), Linear(autocorrelated=True), Robust(drift=0.0)]
+    return _best(families, screen.varying(screen.excerpt(series)))[0]

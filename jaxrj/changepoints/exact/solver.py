@@ -48,7 +48,9 @@ def exact(
         raise ValueError(f"model must be a jaxrj.Changepoints(), not {model!r}. Use jaxrj.sample for others.")
     _check_size(int(inputs.observed(inputs.observations(y)).sum()), [])
     with jax.enable_x64(True), np.errstate(all="ignore"):
-        problem = model.bind(y, x, data)
+        problem = model.bind(y, x, data, conjugate=True)
+        if not isinstance(problem, ChangepointProblem):
+            raise ValueError("exact can't take the Structural family, cycles or covariates. Use jaxrj.sample.")
         if not getattr(problem.family, "independent", True):
             raise ValueError(
                 f"exact needs segments that are independent, and those of {problem.family!r} are not. "

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints.families.criticism import complaint
 from jaxrj.jump.stream import Stream
 from jaxrj.priors import Prior
 from jaxrj.priors.settings import replace
@@ -79,12 +78,6 @@ class Family(abc.ABC):
         """Scores that are independent and standard normal if the family suits the data, with segment i from
         `edges[i]` to `edges[i + 1]`. A family that gives none is never criticised."""
         return None
-
-    def criticise(self, series: Series, changes: NDArray[Any], parameters: dict[str, Any]) -> str | None:
-        """A sentence for the summary, if the family fits badly."""
-        edges = np.concatenate([[0], changes, [len(series.y)]]).astype(int)
-        scores = self.fixed(parameters).residuals(series, edges)
-        return None if scores is None else complaint(self.name, scores, edges)
 
     @property
     def name(self) -> str:

@@ -62,17 +62,6 @@ class Binomial(Family):
         weight = 0.5 / min(mean, 1 - mean)  # half an observation of the rarer outcome
         return self.filled(probability=Beta(weight * mean, weight * (1 - mean)))
 
-    def overdispersion(self, series: Series) -> tuple[float, float]:
-        """An estimate of `inflation` from neighbours, which changes barely touch, and its standard error."""
-        y, trials = series.y, _trials(series)
-        pooled, both = y[1:] + y[:-1], trials[1:] + trials[:-1]
-        variance = trials[1:] * trials[:-1] * pooled * (both - pooled) / (both - 1).clip(1)
-        squares = (y[1:] * trials[:-1] - y[:-1] * trials[1:])[variance > 0] ** 2 / variance[variance > 0]
-        if not len(squares):
-            return 1.0, np.inf
-        usual = squares[squares <= 25 * max(np.median(squares), 0.5)]
-        return float(usual.mean()), float(np.sqrt(3 / len(usual)))
-
     def tables(self, series: Series, size: int) -> tuple[Any, ...]:
         y, failures = series.y / self.inflation, (_trials(series) - series.y) / self.inflation
         ways = special.gammaln(y + failures + 1) - special.gammaln(y + 1) - special.gammaln(failures + 1)

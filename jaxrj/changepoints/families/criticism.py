@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from scipy import special
 
 _SURE = 4.0  # standard errors
-_HINT = 2.5
 _AMPLE = 0.25  # residuals with less than this share of the variance allowed can't cause false changes
 _LAGS = 60
 
@@ -65,26 +64,6 @@ def faults(scores: NDArray[Any], edges: NDArray[Any]) -> dict[str, str]:
     unequal = -float(lengths @ np.log(own.clip(1e-12)))  # twice the log likelihood ratio of own variances
     if unequal > max(0.1 * n, 3 * len(lengths) + _SURE**2):
         found["variance"] = "the noise differs in size between segments"
+    elif correlations(np.abs(unit))[:5].mean() > max(0.15, error / 2):
+        found["volatility"] = "the size of the noise comes in bursts"
     return found
-
-
-def misshapen(scores: NDArray[Any]) -> bool:
-    """Whether there is even a hint that the scores aren't normal: in their skew, tails or lowest tenth."""
-    unit = scores / np.sqrt(np.mean(scores**2, axis=0)).clip(1e-300)
-    squares = unit * unit
-    hints = [
-        np.abs(np.mean(unit * (squares - 3), axis=0)) / math.sqrt(6),
-        np.mean(squares * squares - 3, axis=0) / math.sqrt(24),
-        np.abs(np.mean(unit < special.ndtri(0.1), axis=0) - 0.1) / 0.3,
-    ]
-    return bool(np.max(hints) * math.sqrt(len(scores)) > _HINT)
-
-
-def complaint(family: str, scores: NDArray[Any], edges: NDArray[Any]) -> str | None:
-    """`scores` is `(n,)`, or `(n, d)` for several columns."""
-    found: dict[str, str] = {}
-    for column in scores.reshape(len(scores), -1).T:
-        found = faults(column, edges) | found
-    if not found:
-        return None
-    return f"The {family} family fits badly: {'; '.join(found.values())}. Some changes may be false."

@@ -11,7 +11,7 @@ from jaxrj.changepoints.families.base import Family, Series, segment_prior, segm
 from jaxrj.changepoints.families.criticism import scores_between
 from jaxrj.changepoints.families.smooth import Smooth
 from jaxrj.changepoints.families.tables import prefix_sums, range_sum
-from jaxrj.jump.elementary import log, log_gamma
+from jaxrj.jump.elementary import log, log_gamma, log_gamma_about
 from jaxrj.jump.stream import Stream
 from jaxrj.priors import Gamma, LogUniform, Prior
 from jaxrj.priors.continuous import parameter
@@ -24,6 +24,12 @@ def _exposure(series: Series) -> NDArray[Any]:
     exposure = series.data["exposure"]
     series.require("exposure", exposure > 0, "exposure must be positive. Where there is none, make y NaN.")
     return exposure
+
+
+def _log_beta_about(a: Any, b: Any, odds: Any) -> Any:
+    """log B(a, b) - a log(p) - b log(1 - p), where p has these odds."""
+    share = (a + b) / (1 + odds)
+    return log_gamma_about(a, share * odds) + log_gamma_about(b, share) - log_gamma_about(a + b, a + b)
 
 
 @settings
@@ -73,45 +79,45 @@ class Poisson(Family):
 
     def tables(self, series: Series, size: int) -> dict[str, Any]:
         y, exposure = series.y, _exposure(series)
-        tables: dict[str, Any] = {"events": prefix_sums(y, size)}
+        # The evidence is relative to the likelihood at the overall rate, or large counts would drown it.
+        mean = (y.sum() + 0.5) / exposure.sum()
+        tables: dict[str, Any] = {"events": prefix_sums(y, size), "mean": mean}
         if "exposure" in series.data:
             tables["exposure"] = prefix_sums(exposure, size)
         pairs, repeats = np.unique((y + 1j * exposure)[y > 0], return_counts=True)
-        y, exposure = pairs.real, pairs.imag
+        y, empty, exposure = pairs.real, exposure[y == 0].sum(), pairs.imag
         if not self.overdispersed:
-            return tables | {"common": repeats @ (y * np.log(exposure) - special.gammaln(y + 1))}
-        factorials = repeats @ special.gammaln(y + 1)
+            return tables | {"common": -repeats @ (log_gamma_about(y, mean * exposure) + np.log(y)) - mean * empty}
 
-        def ways(dispersion: float) -> float:
-            size = exposure / dispersion
-            return repeats @ (special.gammaln(y + size) - special.gammaln(size)) - factorials
+        def overall(dispersion: float) -> float:
+            each = _log_beta_about(y, exposure / dispersion, dispersion * mean) + np.log(y)
+            return -repeats @ each - empty / dispersion * math.log1p(dispersion * mean)
 
         learnt = isinstance(self.dispersion, Prior)
-        return tables | {"common": Smooth.of(ways, self.dispersion) if learnt else ways(self.dispersion)}
+        return tables | {"common": Smooth.of(overall, self.dispersion) if learnt else overall(self.dispersion)}
 
-    def summarise(self, tables: dict[str, Any], start: Any, end: Any) -> tuple[Any, Any]:
+    def summarise(self, tables: dict[str, Any], start: Any, end: Any) -> tuple[Any, ...]:
         exposure = range_sum(tables["exposure"], start, end) if "exposure" in tables else end - start
-        return range_sum(tables["events"], start, end), exposure
+        return range_sum(tables["events"], start, end), exposure, tables["mean"]
 
     def _failures(self, exposure: Any) -> Any:
         return (self.rate.rate + exposure) / self.dispersion + 1
 
-    def log_evidence(self, summary: tuple[Any, Any]) -> Any:
-        events, exposure = summary
+    def log_evidence(self, summary: tuple[Any, ...]) -> Any:
+        events, exposure, mean = summary
         a, b = self.rate.shape, self.rate.rate
-        shape = a + events
         if not self.overdispersed:
-            return log_gamma(shape) - shape * log(b + exposure) + (a * log(b) - log_gamma(a))
-        before, after = self._failures(0.0), self._failures(exposure)
-        prior = log_gamma(a) + log_gamma(before) - log_gamma(a + before)
-        return log_gamma(shape) + log_gamma(after) - log_gamma(shape + after) - prior
+            return log_gamma_about(a + events, (b + exposure) * mean) - (log_gamma(a) - a * log(b * mean) + b * mean)
+        odds = self.dispersion * mean
+        after = _log_beta_about(a + events, self._failures(exposure), odds)
+        return after - _log_beta_about(a, self._failures(0.0), odds)
 
     def log_common(self, tables: dict[str, Any]) -> Any:
         common = tables["common"]
         return common.at(self.dispersion) if isinstance(common, Smooth) else common
 
-    def draw_segment(self, stream: Stream, summary: tuple[Any, Any]) -> dict[str, Any]:
-        events, exposure = summary
+    def draw_segment(self, stream: Stream, summary: tuple[Any, ...]) -> dict[str, Any]:
+        events, exposure = summary[:2]
         successes = stream.gamma(self.rate.shape + events)
         if not self.overdispersed:
             return {"heights": successes / (self.rate.rate + exposure)}

@@ -1,0 +1,193 @@
+"""Cycles: their harmonics, and finding their periods in a series."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+CALENDAR = (1 / 24, 1.0, 7.0, 365.25 / 12, 365.25)  # in days
+MOST_HARMONICS = 96
+_MOST_CYCLES = 4
+_FEWEST_TURNS = 3.0  # fewer can't be told from changes, unless the calendar suggests the period
+_MOST_SKIPPED = 8  # harmonics that a cycle may lack, before its first strong one
+_OVERSAMPLING = 8
+_LONGEST = 2**16  # points that are searched
+_SURE = 4.0  # the log odds that a cycle needs, after paying for the search
+_CLEAR = 6.0  # the strength at which one harmonic is beyond doubt
+
+
+class Cycle(NamedTuple):
+    period: float
+    harmonics: int
+
+
+def spacing(x: NDArray[Any]) -> float:
+    """The usual step between distinct times. Months count as equal."""
+    steps = np.diff(x)
+    if not (steps := steps[steps > 0]).size:
+        return 1.0
+    middle = np.quantile(steps, 0.5, method="lower")
+    return float(steps[np.abs(steps - middle) < 0.2 * middle].mean())
+
+
+def most_harmonics(period: float, x: NDArray[Any]) -> int:
+    return int(np.clip(period / spacing(x) / 2 + 0.05, 1, MOST_HARMONICS))
+
+
+def frequencies(cycles: Sequence[Cycle]) -> list[NDArray[Any]]:
+    """Each cycle's, less those of any shorter cycle that divides it, as a day does a week."""
+    found = []
+    for period, count in cycles:
+        own = np.arange(1, count + 1) / period
+        for other in (cycle for cycle in cycles if cycle.period < period):
+            multiple = own * other.period
+            own = own[(np.abs(multiple - multiple.round()) > 1e-9) | (multiple.round() > other.harmonics)]
+        found.append(own)
+    return found
+
+
+def harmonics(x: NDArray[Any], frequencies: NDArray[Any]) -> NDArray[Any]:
+    """`(n, 2 × frequencies)`: a cosine and a sine for each."""
+    angles = 2 * np.pi * np.outer(x, frequencies)
+    return np.stack([np.cos(angles), np.sin(angles)], axis=-1).reshape(len(x), -1)
+
+
+class _Spectrum:
+    """The periodogram of a series' differences, against its own local level. Differencing turns a change into
+    one large value, which is clipped, so that changes and trends make no peaks."""
+
+    def __init__(self, x: NDArray[Any], moves: NDArray[Any], taken: Any = ()) -> None:
+        self.x, self.span, step = x, float(x[-1] - x[0]), max(spacing(x), (x[-1] - x[0]) / (4 * len(x)))
+        limit = 3 * np.quantile(np.abs(moves := moves - np.median(moves)), 0.9) or np.inf
+        self.moves = moves.clip(-limit, limit) - moves.clip(-limit, limit).mean()
+        places = (x - x[0]) / step
+        fineness = 1 if np.abs(places - places.round()).max() < 0.1 else 4
+        cells = (fineness * places[1:]).round().astype(int)
+        half = 1 << int(_OVERSAMPLING * places[-1] / 2).bit_length()
+
+        def power(values: NDArray[Any]) -> NDArray[Any]:
+            return np.abs(np.fft.rfft(np.bincount(cells, values), 2 * half * fineness)[: half + 1]) ** 2
+
+        self.unit, bin_ = 1 / (2 * half * step), 2 * half / places[-1]
+        taper = np.sin(np.pi * places[1:] / places[-1]) ** 2  # so that a peak leaks into no other frequency
+        tapered = power(self.moves * taper) / np.mean(taper**2)
+        plain = tapered[(np.arange(1, half / bin_) * bin_).astype(int)]
+        knots = np.unique(np.geomspace(1, len(plain), 40).astype(int))
+        reach = np.minimum(np.maximum(knots, 8), np.maximum(knots // 4, 24))
+        windows = [plain[max(knot - 1 - width, 0) : knot + width] for knot, width in zip(knots, reach, strict=True)]
+        levels = [np.sort(window)[int(0.4 * len(window))] / -math.log(0.6) for window in windows]
+        grid = np.arange(half + 1) / bin_
+        self.background = np.interp(grid, knots, levels) + 1e-12 * plain.mean() + 1e-300
+        # The background is itself estimated. This makes each strength unit exponential where there is no cycle.
+        known = np.interp(grid, knots, [len(window) / 4 for window in windows])
+        self.strength = known * np.log1p(np.minimum(power(self.moves), 2 * tapered) / self.background / known)
+        for frequency in taken:  # a cycle whose amplitude varies leaves peaks beside its own
+            self.strength[np.abs(grid - frequency * self.span) < 3] = 0.0
+        self.gain = np.logaddexp(0.0, self.strength - math.log(10)) - math.log(2)
+        self.first_gain = np.logaddexp(math.log(0.05), self.strength - math.log(10))  # seldom absent
+
+    def _at(self, frequencies: NDArray[Any]) -> NDArray[Any]:
+        return np.minimum((frequencies / self.unit).round().astype(int), len(self.gain) - 1)
+
+    def assess(self, period: float) -> tuple[float, NDArray[Any]]:
+        """The log odds of a cycle, and the strengths of as many harmonics as give the best odds."""
+        orders = np.arange(1, most_harmonics(period, self.x) + 1)
+        at = self._at(orders / period)
+        odds = np.cumsum(self.gain[at]) - self.gain[at[0]] + self.first_gain[at[0]] - np.log(orders)
+        return float(odds.max()), self.strength[self._at(orders[: odds.argmax() + 1] / period)]
+
+    def search(self) -> float:
+        """The period with the best odds."""
+        first = math.ceil(_FEWEST_TURNS / self.span / self.unit)
+        total, best = self.first_gain - self.gain, (-np.inf, 1)
+        for order in range(1, min(MOST_HARMONICS, (len(total) - 1) // first) + 1):
+            total = total[: len(terms := self.gain[::order])] + terms
+            at = first + int(total[first:].argmax())
+            best = max(best, (total[at] - math.log(order), at))
+        return 1 / (best[1] * self.unit)
+
+    def regress(self, frequencies: NDArray[Any]) -> NDArray[Any]:
+        """What harmonics at these frequencies explain of the differences."""
+        design = np.diff(harmonics(self.x, frequencies), axis=0)
+        gram = design.T @ design
+        return design @ np.linalg.solve(gram + 1e-6 * np.eye(len(gram)), design.T @ self.moves)
+
+    def refine(self, period: float, round_periods: Sequence[float]) -> float:
+        """By least squares; but a round period nearby is preferred, if it fits about as well."""
+        from scipy import optimize
+
+        strengths = self.assess(period)[1]
+        orders = 1 + np.argsort(-strengths)[:4]
+        orders = orders[: max(1, int((strengths > _CLEAR).sum()))]
+        divisor = math.gcd(*(1 + np.flatnonzero(strengths >= min(_CLEAR, strengths.max()))))
+        period, orders = period / divisor, orders // divisor
+        if orders.min() > _MOST_SKIPPED:  # the rest are ripples on that one peak
+            period, orders = period / orders[0], np.ones(1, int)
+        scale = len(self.x) / 2 / self.background[self._at(orders / period)].mean()
+
+        def loss(frequency: float) -> float:
+            return -scale * float(self.regress(orders * frequency) @ self.moves)
+
+        width = 0.4 / self.span / orders.max()
+        bounds = 1 / period - width, 1 / period + width
+        found = optimize.minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": width / 500})
+        whole = round(1 / found.x / spacing(self.x)) * spacing(self.x)
+        for other in (*round_periods, whole):
+            if abs(1 / other - found.x) < 2 * width and loss(1 / other) < found.fun + max(3.0, -0.01 * found.fun):
+                return other
+        return float(1 / found.x)
+
+
+def _candidates(spectrum: _Spectrum, calendar: Sequence[float]) -> Iterator[tuple[float, float]]:
+    """Periods, each after its log odds. One that was searched for must beat the luck of the search."""
+    for period in calendar:
+        yield spectrum.assess(period)[0] + 2.0, period
+    period = spectrum.search()
+    yield spectrum.assess(period)[0] - math.log(len(spectrum.x)), period
+
+
+def find(
+    x: NDArray[Any], z: NDArray[Any], dated: bool, known: Sequence[Cycle] = (), given: Sequence[float] | None = None
+) -> list[Cycle]:
+    """The `known` cycles and any more in z; or those of the `given` periods. Each has more harmonics than it
+    shows, for the sampler to choose among."""
+    x, z, cycles = x[:_LONGEST] - x[0], z[:_LONGEST], dict(known)
+    if len(x) < 16 or x[-1] < 15 * spacing(x) or not np.ptp(z):
+        return [Cycle(period, cycles.get(period, min(6, most_harmonics(period, x)))) for period in given or cycles]
+    calendar = [period for period in CALENDAR if dated and 1.9 * spacing(x) < period < x[-1] / 1.9]
+    middle = ndimage.median_filter(z, 5, mode="mirror")
+    limit = 2 * np.quantile(np.abs(np.diff(z)), 0.75) or np.inf
+    whole = _Spectrum(x, np.diff(middle + (z - middle).clip(-limit, limit)))
+
+    def left() -> _Spectrum:
+        if not cycles:
+            return whole
+        taken = np.concatenate(frequencies([Cycle(*each) for each in cycles.items()]))
+        return _Spectrum(x, whole.moves - whole.regress(taken), taken)
+
+    def add(period: float, spectrum: _Spectrum) -> None:
+        count = max(len(spectrum.assess(period)[1]) * 3 // 2 + 3, cycles.get(period, 0))
+        cycles[period] = min(count, most_harmonics(period, x))
+
+    for period in sorted(given or ()):
+        add(period, left())
+    for _ in range(_MOST_CYCLES if given is None else 0):
+        spectrum = left()
+        odds, period = max(_candidates(spectrum, calendar))
+        if odds < _SURE:
+            break
+        period = spectrum.refine(period, [*cycles, *calendar])
+        for other in cycles:  # it may be one more harmonic of a cycle in hand
+            order = round(other / period)
+            if 0 < order <= most_harmonics(other, x) and abs(order / other - 1 / period) < 0.5 / x[-1]:
+                cycles[other] = min(max(cycles[other], 2 * order), most_harmonics(other, x))
+                break
+        else:
+            add(period, spectrum)
+            for part in calendar:
+                if part < period and (period / part) % 1 == 0 and spectrum.assess(part)[1][0] > 2 * _CLEAR:
+                    add(part, spectrum)
+    return sorted(Cycle(*each) for each in cycles.items())

@@ -1,0 +1,106 @@
+"""From a `Changepoints` with things left out to the one model that is sampled, and the reasons."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxrj.changepoints import choice, cycles, families
+from jaxrj.changepoints.families import Family, Response, Structural
+from jaxrj.changepoints.families.base import Series
+from jaxrj.changepoints.structural import pilot
+from jaxrj.priors.settings import replace
+from jaxrj.run.caveats import noted
+
+if TYPE_CHECKING:
+    from jaxrj.changepoints.model import Changepoints
+
+LONGEST = 2**16  # rows: past this the general model takes many minutes, and must be named
+_PLAIN = Structural(wander=False, autocorrelated=False, components=1, transform="identity")
+_LINKS = {families.Gaussian: "identity", families.Linear: "identity", families.Exponential: "identity"}
+_LINKS |= {families.Robust: "identity", families.Gamma: "log", families.Poisson: None, families.Binomial: None}
+_OPTIONS = {"changes", "autocorrelated", "shared_noise", "overdispersed"}
+
+
+def general_form(family: Family | Structural) -> Structural:
+    """The general model, held to the assumptions of a conjugate family, which can't take cycles or covariates."""
+    if isinstance(family, Structural):
+        return family
+    if type(family) not in _LINKS or any(
+        value != vars(type(family)())[name] for name, value in vars(family).items() if name not in _OPTIONS
+    ):
+        raise ValueError(
+            f"Cycles and covariates need the general model, which can't keep the settings of {family!r}. "
+            "Leave those out, or name families.Structural()."
+        )
+    return Structural(
+        transform=_LINKS[type(family)],
+        trend=isinstance(family, families.Linear),
+        wander=False,
+        autocorrelated=getattr(family, "autocorrelated", False),
+        components=1 if isinstance(family, families.Gaussian | families.Linear) else 4,
+        noise_changes=getattr(family, "own_noise", not getattr(family, "shared_noise", True)),
+    )
+
+
+def check(model: "Changepoints", series: Series, covariates: list[str]) -> None:
+    """Refuse what the general model couldn't take."""
+    family = model.family and general_form(model.family)
+    if sized := choice.implied(series) or isinstance(model.family, Family) and model.family:
+        for column in series.columns():
+            sized.with_defaults(column.part(~np.isnan(column.y)))
+    if (gaps := np.argwhere(np.isnan(series.data.get("covariates", np.zeros((0, 0)))))).size:
+        row, name = series.index[gaps[0, 0]], covariates[gaps[0, 1]]
+        raise ValueError(f"Covariate {name!r} is missing in row {row}, where y isn't. Fill it in, or make y NaN.")
+    for name in set(model.breaking or ()) - set(covariates):
+        raise ValueError(f"breaking has {name!r}, but the covariates are {covariates}.")
+    for period in model.period or ():
+        if period < 1.9 * (step := cycles.spacing(series.x)):
+            raise ValueError(
+                f"A period of {period:g} is too short to show in points {step:.4g} apart. It is in the units "
+                "of x, and in days for dates: a year is 365.25."
+            )
+    if family and family.harmonics is not None and len(family.harmonics) != len(model.period or ()):
+        raise ValueError("harmonics needs one number for each period. Give the model as many periods.")
+
+
+def at_unit_scale(model: "Changepoints") -> Any:
+    """The general model with what was left out filled in, when there are no data."""
+    family, periods = general_form(model.family), model.period or ()
+    link = {"sqrt": Response(power=0.5, centre=100.0), "log": Response(power=0.0, noise=0.1, spread=0.8)}
+    link["logit"] = Response("logit", noise=0.1, spread=0.8)
+    responses = family.responses or (link.get(family.transform, Response()),)
+    harmonics = (2,) * len(periods) if family.harmonics is None else family.harmonics
+    factors = int(len(responses) > 1) if family.factors is None else family.factors
+    return replace(model, period=periods, family=replace(family, responses=responses, harmonics=harmonics, factors=factors))
+
+
+def _general(model: "Changepoints", family: Structural, series: Series, dated: bool) -> tuple[Any, Series, dict[str, Any]]:
+    periods = () if isinstance(model.family, Family) and model.period is None else model.period
+    family, periods = pilot.settle(family, series, periods, dated)
+    remarks = [f"The noise is as in {model.family.describe()}."] if isinstance(model.family, Family) else []
+    return replace(model, family=family, period=periods), series, {"remarks": remarks, "caveats": []}
+
+
+def settle(model: "Changepoints", series: Series, dated: bool, conjugate: bool) -> tuple[Any, Series, dict[str, Any]]:
+    """The model to sample, the rows that it takes, and notes for its fit."""
+    family, remarks, caveats = model.family, [], []
+    if isinstance(family, Structural) or model.period or "covariates" in series.data:
+        return _general(model, general_form(family or Structural()), series, dated)
+    if family is None:
+        if series.y.ndim == 1:
+            family = choice.plain_family(series, dated, model.period is None)
+        if family:
+            remarks.append(f"Chose {family.describe()}, which passes every check.")
+        elif not conjugate and len(series.y) <= LONGEST:
+            return _general(model, _PLAIN if series.y.ndim == 2 and choice.plain_columns(series) else Structural(), series, dated)
+        else:
+            series = series.part(~np.isnan(series.y.reshape(len(series.y), -1)).any(axis=1))
+            family = choice.closest_family(series)
+            finding = f"The series isn't plain, and {family.describe()} is only the closest of the quick families."
+            slow = "for the general model, which is far slower."
+            caveats.append(noted("closest family", finding, f"Sample families.Structural() {slow}", f"Use --family structural {slow}"))
+        if isinstance(family, families.Binomial) and model.k_max is None and "trials" not in series.data:
+            # Booleans can't tell a probability from a change at every point, so the prior has to.
+            model = replace(model, k_max=max(len(series.y) // 10, model.count_range(len(series.y))[0], 1))
+    family, more = choice.settle(family, series)
+    return replace(model, family=family), series, {"remarks": remarks + more, "caveats": caveats}

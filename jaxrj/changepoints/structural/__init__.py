@@ -1,0 +1,1 @@
+"""The general changepoint model: a structural time series (Harvey 1989) whose parts may jump."""

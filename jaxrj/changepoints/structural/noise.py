@@ -1,0 +1,162 @@
+"""The updates of the noise, a mixture of normals, given everything else."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrj.changepoints.structural import passes
+from jaxrj.changepoints.structural.state import Data, Mixture, NoisePrior
+from jaxrj.jump import elementary
+from jaxrj.jump.padded import take
+from jaxrj.jump.stream import Stream
+
+SHAPE = 1.0  # between changes in the noise, its precision has a factor that is Gamma(SHAPE, SHAPE)
+
+
+class Density(NamedTuple):
+    """A mixture, ready to evaluate. A point's `precision` multiplies that of every component."""
+
+    offsets: Array
+    means: Array
+    precisions: Array
+
+    @classmethod
+    def of(cls, mixture: Mixture) -> "Density":
+        return cls(elementary.log(mixture.weights / mixture.sds), mixture.means, 1 / mixture.sds**2)
+
+    def weights(self, residual: Array, precision: Array) -> tuple[Array, list[Array]]:
+        """The components' densities, as a common log factor and what is left of each."""
+        exponents = [a - 0.5 * precision * p * (residual - mean) ** 2 for a, mean, p in zip(*self, strict=True)]
+        top = exponents[0]
+        for exponent in exponents[1:]:
+            top = jnp.maximum(top, exponent)
+        return top, [passes.exp(exponent - top) for exponent in exponents]
+
+    def log(self, residual: Array, precision: Array) -> Array:
+        top, weights = self.weights(residual, precision)
+        return top + passes.log(sum(weights) * jnp.sqrt(jnp.where(precision > 0, precision, 1.0)))
+
+
+def median(mixture: Mixture) -> Array:
+    """By bisection. It lies among the components' means."""
+
+    def halve(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+        middle = (ends[0] + ends[1]) / 2
+        below = jnp.sum(mixture.weights * lax.erf((middle - mixture.means) / (mixture.sds * 2**0.5)), axis=0) < 0
+        return jnp.where(below, middle, ends[0]), jnp.where(below, ends[1], middle)
+
+    return lax.fori_loop(0, 28, halve, (mixture.means.min(axis=0), mixture.means.max(axis=0)))[0]
+
+
+def impute(stream: Stream, mixture: Mixture, values: Array, fitted: Array, precision: Array, data: Data) -> Array:
+    """Move each value about inside its interval, by two steps of a random walk that wraps around."""
+    density, streams = Density.of(mixture), stream.fork()
+    step = 6 * elementary.exp(jnp.sum(mixture.weights * elementary.log(mixture.sds), axis=0))
+
+    def move(t: Array, _: None, given: Any) -> Any:
+        (value, fitted, precision, lower, upper), uniforms = given, streams.uniforms_at(t, 4)
+        old, width = density.log(value - fitted, precision), upper - lower
+        for u, v in uniforms[:2], uniforms[2:]:
+            turns = (value - lower + step * (u - 0.5) * lax.rsqrt(precision)) / width
+            candidate = lower + width * (turns - jnp.floor(turns))
+            new = density.log(candidate - fitted, precision)
+            taken = (width > 0) & (precision > 0) & (passes.log(v) < new - old)
+            value, old = jnp.where(taken, candidate, value), jnp.where(taken, new, old)
+        return None, value
+
+    return passes.along(move, None, (values, fitted, precision, data.lower, data.upper), data.n)[1]
+
+
+def draw_mixture(
+    stream: Stream, mixture: Mixture, residuals: Array, precision: Array, data: Data
+) -> tuple[Mixture, Array, Array]:
+    """Draw each point's component, and then the mixture. Also each point's component's mean and precision."""
+    density, streams, prior = Density.of(mixture), stream.fork(), data.noise
+    components = jnp.arange(len(mixture.means))[:, None, None]
+
+    def allocate(t: Array, sums: Any, given: Any) -> Any:
+        residual, precision = given
+        label = passes.choose(streams.uniforms_at(t, 1)[0], density.weights(residual, precision)[1])
+        weight, away = jnp.where(components == label, precision, 0.0), residual - mixture.means
+        terms = 1.0 * (weight > 0), weight, weight * away, weight * away * away
+        return tuple(total + term for total, term in zip(sums, terms, strict=True)), label
+
+    sums, labels = passes.along(allocate, (0 * mixture.means,) * 4, (residuals, precision), data.n)
+    count, weight, first, second = sums
+    own = passes.each(stream, len(count))
+    information = weight * density.precisions + 1 / prior.mean_sd**2
+    move = (first * density.precisions - mixture.means / prior.mean_sd**2) / information
+    move += passes.normal(own.uniform()) * lax.rsqrt(information)
+    shapes = jnp.stack([prior.concentration + count, prior.shape + count / 2])
+    twice = passes.each(own, 2, 3)
+    shares, gammas = passes.gamma(twice, shapes + 1) * elementary.exp(elementary.log(twice.uniform()) / shapes)
+    sds = jnp.sqrt((prior.scale + 0.5 * jnp.maximum(second - move * (2 * first - move * weight), 0.0)) / gammas)
+    # A draw from the law with no floor is a proposal that only the floor rejects.
+    mixture = Mixture(shares / shares.sum(axis=0), mixture.means + move, jnp.where(sds > prior.floor, sds, mixture.sds))
+
+    def of_each_point(values: Array) -> Array:
+        return sum(jnp.where(labels == i, value, 0.0) for i, value in enumerate(values)) + 0 * precision
+
+    return mixture, of_each_point(mixture.means), of_each_point(1 / mixture.sds**2)
+
+
+def log_prior(prior: NoisePrior, sds: Array) -> Array:
+    """Of the components' log standard deviations."""
+    each = -2 * prior.shape * elementary.log(sds) - prior.scale / sds**2
+    return jnp.sum(jnp.where(sds > prior.floor, each, -jnp.inf), axis=0)
+
+
+class Scale(NamedTuple):
+    """Changes in the size of the noise, as `windows.Messages`. A message is half the number of points since
+    the last such change, and half the sum of their squared standardised residuals."""
+
+    odds: Array
+    blank: tuple[Array, Array]
+    log_gammas: Array  # at SHAPE + 0, ½, 1, …
+
+    @classmethod
+    def of(cls, odds: Array, like: Array) -> "Scale":
+        zero = jnp.zeros(like.shape[1:])
+        return cls(odds, (zero, zero), elementary.log_gamma(SHAPE + jnp.arange(len(like) + 1) / 2))
+
+    def marks(self, option: Any) -> Any:
+        return option
+
+    def predict(self, message: Any, t: Array, point: Any) -> Any:
+        return message
+
+    def update(self, message: Any, t: Array, point: Any, option: Array) -> Any:
+        return self.update_back(self.predict_back(message, t, point, option), t, point)
+
+    def update_back(self, message: Any, t: Array, point: Any) -> Any:
+        return message[0] + point[0], message[1] + point[1]
+
+    def predict_back(self, message: Any, t: Array, point: Any, option: Array) -> Any:
+        return passes.where(option > 0, self.blank, message)
+
+    def _log_evidence(self, count: Array, squares: Array) -> Array:
+        constant = SHAPE * math.log(SHAPE) - math.lgamma(SHAPE)
+        log_gamma = take(self.log_gammas, (2 * count).astype(jnp.int32))
+        return constant + log_gamma - (SHAPE + count) * elementary.log(SHAPE + squares)
+
+    def gains(self, forward: Any, backward: Any) -> list[tuple[Array, Array]]:
+        whole = self._log_evidence(forward[0] + backward[0], forward[1] + backward[1])
+        return [(self._log_evidence(*forward) + self._log_evidence(*backward) - whole, self.odds)]
+
+    def draw_precision(self, stream: Stream, points: Any, options: Array, n: Array) -> Array:
+        streams = stream.fork()
+
+        def look_back(t: Array, message: Any, given: Any) -> Any:
+            message, starts = self.update_back(message, t, given[0]), (given[1] > 0) | (t == 0)
+            drawn = lax.cond(
+                jnp.any(starts), lambda: passes.gamma(streams.at(t), SHAPE + message[0]), lambda: message[0]
+            )
+            return self.predict_back(message, t, *given), jnp.where(starts, drawn / (SHAPE + message[1]), 0.0)
+
+        def carry_on(t: Array, held: Array, drawn: Array) -> Any:
+            return (jnp.where(drawn > 0, drawn, held),) * 2
+
+        drawn = passes.along(look_back, self.blank, (points, options), n, reverse=True)[1]
+        return passes.along(carry_on, self.blank[0], drawn, n)[1]

@@ -1,0 +1,168 @@
+"""The general model bound to a series: starts, tuning and growth for the driver."""
+
+import dataclasses
+import functools
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from jaxrj.changepoints.families.base import Series
+from jaxrj.changepoints.fit import ChangepointFit
+from jaxrj.changepoints.starts import resize
+from jaxrj.changepoints.structural import pilot, results, starts
+from jaxrj.changepoints.structural.design import LEVEL_ODDS, Design
+from jaxrj.changepoints.structural.sampler import StructuralSampler
+from jaxrj.changepoints.structural.state import ChangePrior, Data, Regressors, Tuning
+from jaxrj.jump.padded import widen
+from jaxrj.run.diagnostics import Diagnostics
+from jaxrj.run.inputs import as_numbers, bucket
+from jaxrj.run.protocol import Ensemble, Plan
+from jaxrj.run.record import Arrays, Record
+
+if TYPE_CHECKING:
+    from jaxrj.changepoints.model import Changepoints
+
+_WORK = 1.5e6  # steps × values, after which a run gives up
+_FEWEST_STEPS, _MOST_STEPS = 256, 4096
+_OPEN = 1e3  # in spreads: how far an interval with no end reaches
+
+
+class StructuralProblem:
+    def __init__(
+        self, model: "Changepoints", series: Series, observed: Arrays, notes: dict[str, Any]
+    ) -> None:
+        """`model` has its defaults settled. `notes` are the fit's so far."""
+        self.model, self.series, self.observed, self.notes = model, series, observed, notes
+        self.family, self.n, self.size = model.family, len(series.y), bucket(len(series.y), 256)
+        self.design = Design.of(model, series.x, series.data.get("covariates"), notes["covariates"])
+        self.fewest, self.most = model.count_range(self.n)
+        values = self.n * len(self.design.responses)
+        self.plan = Plan(
+            block=16 if values < 2**16 else 8,
+            device_chains=256,
+            series_chains=16,
+            chunk=8,
+            warmup=(8, 8, 16),
+            first_check=64,
+            most_steps=int(np.clip(_WORK / values, _FEWEST_STEPS, _MOST_STEPS)),
+            snapshot_bytes=2**26,
+            whole_states=int(np.clip(2**22 / values / (4 + len(self.design.terms)), 1, 256)),
+            padding={"locations": -1, "marks": False} | dict.fromkeys(("level", "jumps", "precision", "paths", "earlier"), 1.0),
+            events="locations",
+        )
+
+    @functools.cached_property
+    def values(self) -> NDArray[Any]:
+        """`(4, n, columns)`: the ends of each value's interval, a place inside it, and its weight."""
+        columns = self.series._replace(index=np.arange(self.n)).columns()
+        nonzero = [np.where(np.isnan(columns[j].y), np.nan, columns[j].y != 0) for j in self.design.with_zeros]
+        columns += [columns[0]._replace(y=y) for y in nonzero]
+        arrays = np.zeros((4, self.n, len(columns)))
+        for j, (column, response) in enumerate(zip(columns, self.design.responses, strict=True)):
+            seen, far = pilot.observed(column, response), _OPEN * self.design.spread[j]
+            lower, upper = response.interval(seen.y, seen.data)
+            inside = pilot.transformed(seen, response)
+            ends = np.maximum(lower, inside - far), np.minimum(upper, inside + far)
+            arrays[:, seen.index, j] = np.broadcast_arrays(*ends, inside, response.weights(seen.data))
+        return arrays
+
+    def _padded(self, array: NDArray[Any]) -> NDArray[Any]:
+        return widen(array, self.size, 0, axis=0)[..., None]
+
+    def _regressors(self) -> Regressors | None:
+        if not (blocks := self.design.blocks):
+            return None
+        values, owners, variances = zip(*blocks, *[blocks[0]] * (bucket(len(blocks), 8) - len(blocks)), strict=True)
+        padded = widen(np.array(values), self.size, 0, axis=1)
+        return Regressors(np.int32(len(blocks)), padded, np.array(owners, np.int32), np.array(variances)[..., None])
+
+    def data(self) -> Data:
+        design, model, (lower, upper, _, weight) = self.design, self.model, self.values
+        log_weight = model.log_weight(self.n, self.size + 1)
+        changes = np.int32(model.min_length), np.bool_(model.spacing == "spread"), design.reach, design.log_share
+        return Data(
+            n=np.int32(self.n),
+            elapsed=self._padded(design.elapsed[:, None]),
+            lower=self._padded(lower),
+            upper=self._padded(upper),
+            weight=self._padded(weight),
+            censored=(upper > lower).any(),
+            level_variances=design.level_variances,
+            level_odds=np.float64(LEVEL_ODDS),
+            changes=ChangePrior(log_weight, *changes, np.float64(0)),
+            noise=design.noise_prior,
+            terms=design.term_priors,
+            regressors=self._regressors(),
+        )
+
+    def start(self, rng: np.random.Generator, superchains: int) -> Ensemble:
+        """Those with many changes have little wander, and those with few have much."""
+        data, shortest, each = self.data(), self.model.min_length, []
+        blocks = len(data.regressors.owner) if data.regressors else 1
+        first, steps = starts.first_state(self.design, self.values[2], self.values[3] > 0, self.size, blocks)
+        for share in rng.permutation(np.linspace(0, 1, superchains)):
+            changes = starts.peaks(steps, 1.5 + 3 * share, shortest)
+            changes = resize(rng, changes, int(np.clip(len(changes), self.fewest, self.most)), self.n, shortest)
+            free = rng.normal(0, 0.5, first.free.shape) + np.array([0, 0, 0, 1.5 * share])[:, None]
+            term_free = rng.normal(0, 0.5, first.term_free.shape) + np.array([0, 2.0])[:, None]
+            each.append(starts.with_changes(first, changes)._replace(free=free, term_free=term_free))
+        states = jax.tree.map(lambda *fields: np.stack(fields), *each)
+        mixture = first.mixture
+        scale = np.sum(mixture.weights * np.log(mixture.sds), axis=0)
+        centre = np.zeros((len(self.design.terms), len(scale), 7))
+        centre[..., 0] = scale
+        spreads = np.where(np.arange(7) == 0, np.where(self.design.boolean, 1e-3, 0.1)[:, None], 0.6)
+        root = spreads[..., None] * np.eye(7) + 0 * centre[..., None]
+        slots = 16 if len(scale) > 16 else 64
+        while slots <= 1.25 * states.k.max():
+            slots *= 4
+        family = self.family
+        sampler = StructuralSampler(self.size, slots, family.autocorrelated, family.factors, len(family.responses), family.wander, len(self.design.names))
+        return Ensemble(sampler, data, self._tuning(states.marks[0], centre, root), states)
+
+    def _tuning(self, marks: NDArray[Any], centre: NDArray[Any], root: NDArray[Any]) -> Tuning:
+        """`centre` and `root` have terms and columns first. Windows meet midway between the changes in `marks`."""
+        changes, cuts = np.flatnonzero(marks), np.zeros((self.size, 1), bool)
+        cuts[(changes[1:] + changes[:-1] + 1) // 2] = True
+        normal = (np.moveaxis(array, 1, -1)[..., None] for array in (centre, root, np.linalg.inv(root)))
+        return Tuning(cuts, *normal, np.int32(4 if self.family.wander or self.family.autocorrelated else 1))
+
+    def adapt(self, ensemble: Ensemble, record: Record) -> Ensemble:
+        recent = {name: a[:, len(record.kept) // 2 :] for name, a in record.snapshots().items()}
+        own = np.concatenate(recent["term_free"])
+        shared = np.concatenate(recent["free"])[:, None].repeat(own.shape[1], axis=1)
+        positions = np.concatenate([shared, own], axis=2).transpose(1, 3, 2, 0)
+        centre, old = positions.mean(axis=-1), np.moveaxis(np.asarray(ensemble.tuning.root)[..., 0], -1, 1)
+        away = positions - centre[..., None]
+        root = np.linalg.cholesky((away @ away.mT + 4 * old @ old.mT) / (away.shape[-1] + 4))
+        states = ensemble.states
+        typical = states.marks[np.argsort(states.k)[len(states.k) // 2]]
+        return dataclasses.replace(ensemble, tuning=self._tuning(typical, centre, root))
+
+    def grow(self, ensemble: Ensemble) -> Ensemble:
+        sampler: Any = ensemble.sampler
+        return dataclasses.replace(ensemble, sampler=dataclasses.replace(sampler, slots=4 * sampler.slots))
+
+    def finish(
+        self, rng: np.random.Generator, ensemble: Ensemble, record: Record, diagnostics: Diagnostics
+    ) -> ChangepointFit:
+        design, index, scalars, snapshots = self.design, self.series.index, dict(record.scalars), record.snapshots()
+        most, units = int(scalars["k"].max()), results.Units(design, self.series.data)
+        for name in self.plan.padding:
+            snapshots[name] = snapshots[name][:, :, : most + (name != "locations")]
+        noise = scalars["noise"][:, record.kept].reshape(*snapshots["locations"].shape[:2], -1)
+        states = {"locations": np.append(index, -1).astype(np.int32)[snapshots["locations"]]}
+        states |= results.segments(design, units, snapshots, noise)
+        for name in scalars.keys() & {"noise", "wander"}:
+            scalars[name] = scalars[name] * np.squeeze([response.noise for response in self.family.responses])
+        scalars |= self.model.count.draw_parameters(rng, scalars["k"], self.model.k_max)
+
+        x, paths = as_numbers(self.observed["x"]), results.Paths(design, ensemble.states, self.values[3])
+        covariates = self.observed.get("covariates", np.zeros((len(x), 0)))
+        curves = results.curves(rng, paths, units, x, np.where(np.isnan(covariates), design.origins, covariates), index)
+        curves["change_probability"] = np.zeros(len(x))
+        curves["change_probability"][index] = record.event_probability()[: self.n]
+        notes = self.notes | {"aspects": results.aspects(design), "caveats": self.notes["caveats"] + paths.caveats()}
+        return ChangepointFit(self.model, self.observed, scalars, states, record.kept, diagnostics, curves, notes)

@@ -1,0 +1,234 @@
+"""One step of the general model's sampler: two sweeps of a partially collapsed Gibbs sampler."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxrj.changepoints.structural import background, noise, passes, shifts, windows
+from jaxrj.changepoints.structural.background import Background, Parameters, Point
+from jaxrj.changepoints.structural.state import COEFFICIENT, Data, State, Tuning
+from jaxrj.changepoints.target import Observing
+from jaxrj.jump import elementary
+from jaxrj.jump.stream import Stream
+from jaxrj.run.protocol import Observation, StepInfo
+
+
+def regression(state: State) -> Array:
+    """The sum of the cycles, the covariates and the common factors."""
+    return state.loadings[0] + sum(state.loadings[j] * state.paths[j] for j in range(1, len(state.paths)))
+
+
+@dataclasses.dataclass(frozen=True)
+class StructuralSampler(Observing):
+    """Terms 1 to `factors` are the loadings of common factors. `slots` is the room for changes in a draw."""
+
+    slots: int = 64
+    autocorrelated: bool = True
+    factors: int = 0
+    monitored: int = 1  # the columns of y, which come before any for their zeros
+    wanders: bool = True
+    covariates: int = 0
+
+    def loglikelihood(self, state: State, data: Data) -> Array:
+        """Tempering makes changes cheaper, which is what lets short segments come and go."""
+        return -0.5 * state.k * jnp.log(data.n)
+
+    def step(
+        self, key: Array, state: State, data: Data, tuning: Tuning, inverse_temperature: Array
+    ) -> tuple[State, StepInfo]:
+        one = jax.tree.map(lambda x: x[None], (key, state))
+        return jax.tree.map(lambda x: x[0], self.step_chains(*one, data, tuning, inverse_temperature))
+
+    def step_chains(
+        self, keys: Array, states: State, data: Data, tuning: Tuning, inverse_temperature: Array
+    ) -> tuple[State, StepInfo]:
+        seeds, state = Stream.from_key(keys).seed(), jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), states)
+        discount = 0.5 * (1 - inverse_temperature) * jnp.log(data.n)
+        data = data._replace(changes=data.changes._replace(discount=discount))
+        streams, turn = Stream(seeds), state.turn[0]
+        other = jnp.where(data.terms.count > 1, 1 + turn % jnp.maximum(data.terms.count - 1, 1), 0)
+
+        def sweep(index: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
+            state, accepted = self._sweep(streams.at(index), carry[0], data, tuning, index, index * other)
+            return state, carry[1] + accepted.sum(axis=0, dtype=jnp.int32)
+
+        state, accepted = lax.fori_loop(jnp.int32(0), jnp.int32(2), sweep, (state, jnp.zeros_like(state.k)))
+        state = self._summarise(state._replace(turn=state.turn + 1), data)
+        proposed = jnp.full_like(accepted, 2 * state.level.shape[1] * tuning.proposals)
+        info = StepInfo({"parameters": (accepted, proposed)}, state.k >= self.slots)
+        return jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), state), info
+
+    def _sweep(
+        self, stream: Stream, state: State, data: Data, tuning: Tuning, index: Array, term: Array
+    ) -> tuple[State, Array]:
+        state, offsets, precision = self._update_noise(stream, state, data, tuning, index)
+        columns, slope = passes.each(stream, state.level.shape[1], 1), term == 0
+        path, loading, mean = passes.row((state.paths, state.loadings, data.terms.mean), term)
+        regressor = jnp.where(slope, 0.0, loading)
+        y = state.values - offsets - regression(state) + regressor * (path - mean)
+        points = Point(y - jnp.where(slope, 0.0, state.trend), precision, regressor, data.elapsed)
+        options = state.level_marks + COEFFICIENT * passes.row(state.term_marks, term)
+
+        # The noise's scale moves with the background's parameters, since either can explain the same variation.
+        scale = self._log_scale(state, data)
+
+        def logdensity(position: Array) -> Array:
+            ratio, model = elementary.exp(position[0] - scale), Background.of(data, term, self.autocorrelated, position[1:])
+            prior = noise.log_prior(data.noise, state.mixture.sds * ratio) + background.log_logistic(position[1:])
+            return prior + model.loglikelihood(points, options, 1 / ratio**2)
+
+        position = jnp.concatenate([scale[None], state.free, passes.row(state.term_free, term)])
+        position, accepted = background.update_parameters(columns, position, logdensity, tuning, term)
+        ratio, model = elementary.exp(position[0] - scale), Background.of(data, term, self.autocorrelated, position[1:])
+        points = points._replace(precision=precision / ratio**2)
+        state = state._replace(
+            mixture=state.mixture._replace(sds=state.mixture.sds * ratio),
+            free=position[1:5],
+            term_free=passes.with_row(state.term_free, term, position[5:]),
+        )
+
+        cuts = windows.draw_cuts(stream, data.n, tuning.cuts)
+        options, marks, k = windows.resample(stream, model, points, options, state.marks, state.k, cuts, data)
+        if data.regressors is not None:
+            coefficients, loadings, y = lax.cond(
+                slope & (data.regressors.count > 0),
+                lambda: _update_block(columns, state, model, points, options, 2 * state.turn[0] + index),
+                lambda: (state.coefficients, state.loadings, points.y),
+            )
+            state, points = state._replace(coefficients=coefficients, loadings=loadings), points._replace(y=y)
+
+        level, trend, jumps, path, memory = model.draw_paths(columns, points, options)
+        marked = (options >= COEFFICIENT).astype(options.dtype)
+        state = state._replace(
+            level=level,
+            trend=jnp.where(slope, trend, state.trend),
+            jumps=jumps,
+            memory=memory,
+            level_marks=options - COEFFICIENT * marked,
+            paths=passes.with_row(state.paths, term, path + mean),
+            term_marks=passes.with_row(state.term_marks, term, marked),
+            marks=marks,
+            k=k,
+        )
+        return state, accepted
+
+    def _update_noise(
+        self, stream: Stream, state: State, data: Data, tuning: Tuning, index: Array
+    ) -> tuple[State, Array, Array]:
+        """Also each point's noise's mean and precision. Shifts and changes of scale take turns."""
+        columns, cuts = passes.each(stream, state.level.shape[1], 1), windows.draw_cuts(stream, data.n, tuning.cuts)
+        rest = state.trend + state.memory + regression(state)
+        state = lax.cond(
+            index == 1,
+            lambda: shifts.shift(stream, state, state.values - state.level - rest, cuts, data),
+            lambda: state,
+        )
+        fitted, known = state.level + rest, data.weight * state.precision
+        values = lax.cond(
+            data.censored,
+            lambda: noise.impute(columns, state.mixture, state.values, fitted, known, data),
+            lambda: state.values,
+        )
+        mixture, offsets, precision = noise.draw_mixture(columns, state.mixture, values - fitted, known, data)
+        residuals, precision = values - fitted - offsets, precision * data.weight
+
+        def rescale() -> tuple[Array, ...]:
+            kind = noise.Scale.of(data.noise.odds, residuals)
+            points = 0.5 * (data.weight > 0), 0.5 * precision * residuals**2
+            drawn = windows.resample(stream, kind, points, state.noise_marks, state.marks, state.k, cuts, data)
+            factor = kind.draw_precision(columns, points, drawn[0], data.n)
+            return *drawn, jnp.where(data.noise.odds > 0, factor, 1.0)
+
+        kept = state.noise_marks, state.marks, state.k, state.precision
+        noise_marks, marks, k, factor = lax.cond(index == 0, rescale, lambda: kept)
+        state = state._replace(
+            values=values, mixture=mixture, noise_marks=noise_marks, marks=marks, k=k, precision=factor
+        )
+        precision *= factor
+        if self.factors:
+            state = state._replace(loadings=self._draw_factors(stream, state, residuals, precision))
+        return state, offsets, precision
+
+    def _draw_factors(self, stream: Stream, state: State, residuals: Array, precision: Array) -> Array:
+        streams = stream.fork()
+
+        def draw(j: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            loadings, residuals = carry
+            path, old = passes.row((state.paths, loadings), j)
+            residuals += path * old
+            information = 1 + jnp.sum(precision * path**2, axis=1, keepdims=True)
+            normals = passes.normal(passes.each(streams.at(j), len(path)).uniform())
+            new = jnp.sum(precision * path * residuals, axis=1, keepdims=True) / information
+            new += normals * lax.rsqrt(information)
+            return passes.with_row(loadings, j, new), residuals - path * new
+
+        return lax.fori_loop(1, self.factors + 1, draw, (state.loadings, residuals))[0]
+
+    def _log_scale(self, state: State, data: Data) -> Array:
+        """A measure of the noise that the data determine, and that follows any rescaling of the mixture."""
+        mixture, inside = state.mixture, jnp.arange(self.size)[:, None, None] < data.n
+        factor = passes.log(jnp.where(inside, state.precision, 1.0)[:: self.size // 128])
+        count = jnp.sum(inside[:: self.size // 128])
+        return jnp.sum(mixture.weights * elementary.log(mixture.sds), axis=0) - 0.5 * factor.sum(axis=0) / count
+
+    def _summarise(self, state: State, data: Data) -> State:
+        centre = noise.median(state.mixture)
+        common = sum(state.loadings[j] * state.paths[j] for j in range(1, self.factors + 1))
+        residuals = state.values - state.level - state.trend - regression(state) + common - centre
+
+        def add(t: Array, carry: Any, given: Any) -> Any:
+            (rank, before, count, logs, agreements), (marks, residual, weight) = carry, given
+            rank, sign = rank + (marks > 0), jnp.where(weight > 0, jnp.sign(residual), 0.0)
+            logs += jnp.where(weight > 0, passes.log(jnp.abs(residual) + 1e-9), 0.0)
+            return (rank, jnp.where(weight > 0, sign, before), count + (weight > 0), logs, agreements + sign * before), rank
+
+        start = jnp.zeros_like(state.k), *[0 * centre] * 4
+        (*_, count, logs, agreements), rank = passes.along(add, start, (state.marks, residuals, data.weight), data.n)
+        # For normal noise these two are its standard deviation and its correlation at lag 1.
+        size, correlation = 1.8874 * elementary.exp(logs / count), jnp.sin(jnp.pi / 2 * agreements / count)
+        return state._replace(rank=rank, statistics=jnp.stack([centre, size, correlation, self._log_scale(state, data)]))
+
+    def observe(self, state: State, data: Data) -> Observation:
+        rank = jnp.where(jnp.arange(self.size) < data.n, state.rank, self.slots + 1)
+        edges = jnp.searchsorted(rank, jnp.arange(self.slots + 1)).astype(jnp.int32)
+        locations, starts = jnp.where(edges[1:] < data.n, edges[1:], -1), edges[:-1]
+        marks = [state.level_marks[starts][:, None], state.noise_marks[starts][:, None]]
+        segments = {
+            "level": state.level[starts] + state.trend[starts] + state.statistics[0],
+            "jumps": state.jumps[starts],
+            "precision": state.precision[starts],
+            "paths": state.paths[:, starts].swapaxes(0, 1),
+            "earlier": state.paths[:, jnp.maximum(starts - 1, 0)].swapaxes(0, 1),
+        }
+        snapshot = segments | {
+            "locations": locations,
+            "marks": jnp.concatenate([*marks, state.term_marks[:, starts].swapaxes(0, 1)], axis=1) > 0,
+            "free": jnp.concatenate([state.statistics[3:], state.free]),
+            "term_free": state.term_free,
+            "shared": jnp.concatenate(state.coefficients)[: self.covariates],
+        }
+        low, high = (Parameters(*bound[0, :, :, 0]).log_wander for bound in (data.terms.low, data.terms.high))
+        scalars = {"noise": state.statistics[1], "correlation": state.statistics[2]}
+        if self.wanders:
+            scalars["wander"] = jnp.exp(low + (high - low) / (1 + jnp.exp(-state.free[3])))
+        scalars = {name: x[: self.monitored] if self.monitored > 1 else x[0] for name, x in scalars.items()}
+        return Observation({"k": state.k} | scalars, snapshot, self.events(locations))
+
+
+def _update_block(
+    stream: Stream, state: State, model: Background, points: Point, options: Array, turn: Array
+) -> tuple[Array, Array, Array]:
+    """Draw one block of shared coefficients. Returns them all, the loadings, and what is left of y."""
+    regressors = model.data.regressors
+    assert regressors is not None
+    block = turn // 2 % jnp.maximum(regressors.count, 1)
+    values, owner, variances, old = passes.row((*regressors[1:], state.coefficients), block)
+    factor = jnp.where(owner == 0, 1.0, passes.row(state.paths, owner))
+    products = model.products(points, options, values[..., None, None], factor)
+    new = background.draw_coefficients(stream, products, old, variances)
+    added = sum(values[:, i, None, None] * step for i, step in enumerate(new - old))
+    loadings = passes.with_row(state.loadings, owner, passes.row(state.loadings, owner) + added)
+    return passes.with_row(state.coefficients, block, new), loadings, points.y - factor * added
