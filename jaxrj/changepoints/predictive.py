@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxrj.changepoints.families.base import Series
-from jaxrj.changepoints.families.response import BOOLEAN
 from jaxrj.changepoints.structural import results
 from jaxrj.changepoints.structural.design import Design
 from jaxrj.run import inputs
@@ -51,11 +50,9 @@ def _structural(rng: np.random.Generator, fit: "ChangepointFit", series: Series,
     variance = ahead * (wander**2 + (drift * ahead) ** 2 / 3 + changing * rng.poisson(expected, z.shape) / expected)
     z += np.sqrt(variance) * rng.standard_normal(z.shape)
     z += sum(results.effects(design, found, series.x, series.data.get("covariates", np.zeros((len(rows), 0))), rows))
-    weights = np.stack([r.weights(series.data, fit.observed) * np.ones(len(rows)) for r in design.responses], axis=1)
+    weights = design.weights(series.data, fit.observed)
     z += found["noise_draws"][rng.integers(len(found["noise_draws"]), size=z.shape[:2])] * found["noise_scale"][rows] / np.sqrt(weights)
-    y = results.by_column(list(design.family.responses), lambda response, own: response.observe(own, series.data), z)
-    y[..., design.with_zeros] *= BOOLEAN.observe(z[..., y.shape[2] :], {})
-    return y.reshape(count, len(rows), *fit.observed["y"].shape[1:])
+    return results.Units(design, series.data).observe(z).reshape(count, len(rows), *fit.observed["y"].shape[1:])
 
 
 def new_points(fit: "ChangepointFit", x: Any, data: Any) -> Series:

@@ -19,21 +19,23 @@ _TESTED = _VERSION in ((0, 10), (0, 11), (0, 12))
 _NO_LIBRARY = {"xla_cpu_experimental_ynn_fusion_type": ""}
 # Inside a marked call XLA can emit neither its own marked loops nor calls to its kernel library.
 _MARKED = {"xla_disable_hlo_passes": "small-while-loop-hoisting"}
+_ROLLED = {"xla_backend_optimization_level": 1}
 
 
 def _marks() -> bool:
     return _TESTED and jax.default_backend() == "cpu"
 
 
-def jit(function: Callable[..., Any], *, one_kernel: bool = False, **options: Any) -> Any:
-    """`jax.jit` for an outermost function, with `one_kernel` if it calls `as_one_kernel`.
+def jit(function: Callable[..., Any], *, one_kernel: bool = False, unrolls: bool = True, **options: Any) -> Any:
+    """`jax.jit` for an outermost function, with `one_kernel` if it calls `as_one_kernel`. Without `unrolls` a
+    CPU keeps its short loops, which suits a program that has hundreds of them.
 
     Before JAX 0.12, the CPU's kernel library silently gives wrong sums for some broadcast expressions of a
     few thousand entries or more, so it is turned off.
     """
     chosen: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512} if _TESTED else {}  # where a CPU has it
     if one_kernel and _marks():
-        chosen |= _NO_LIBRARY | _MARKED
+        chosen |= _NO_LIBRARY | _MARKED | ({} if unrolls else _ROLLED)
     elif _VERSION < (0, 12):
         chosen |= _NO_LIBRARY
     return jax.jit(function, compiler_options=chosen, **options)
@@ -63,6 +65,17 @@ def as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return jax.tree.unflatten(jax.tree.structure(shapes), lax.optimization_barrier((touched, results))[1])
 
     return marked
+
+
+def once(tree: Any) -> Any:
+    """The same values, computed once. XLA repeats cheap operations for each use of their result, which in
+    small-matrix algebra comes to ten times the work; but it keeps a quotient, and this one costs nothing."""
+
+    def kept(x: Array) -> Array:
+        number = x.astype(float)
+        return (number / jnp.where(jnp.isnan(number), 2.0, 1.0)).astype(x.dtype)
+
+    return jax.tree.map(kept, tree)
 
 
 def _write_rows(arrays: Array, indices: Array, values: Array) -> Array:

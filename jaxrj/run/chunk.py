@@ -85,17 +85,21 @@ def scan_steps(
 
 
 @functools.cache
-def _program(one_kernel: bool) -> Any:
-    return compiled.jit(scan_steps, one_kernel=one_kernel, static_argnums=(0, 1, 2))
+def _compiled(one_kernel: bool, unrolls: bool) -> Any:
+    return compiled.jit(scan_steps, one_kernel=one_kernel, unrolls=unrolls, static_argnums=(0, 1, 2))
+
+
+def _program(sampler: Sampler) -> Any:
+    return _compiled(sampler.one_kernel, getattr(sampler, "unrolls", True))
 
 
 def run_chunk(sampler: Sampler, length: int, *arguments: Any) -> tuple[Block, Output]:
     """`scan_steps`, compiled."""
-    return _program(sampler.one_kernel)(sampler, length, sampler.one_kernel, *arguments)
+    return _program(sampler)(sampler, length, sampler.one_kernel, *arguments)
 
 
 def bytes_needed(sampler: Sampler, length: int, block: Block, data: Any, tuning: Any) -> int:
     """What `run_chunk` takes on the device, by the compiler's own account."""
     arguments = sampler, length, sampler.one_kernel, block, data, tuning, np.int64(0), np.int64(0)
-    usage = _program(sampler.one_kernel).lower(*arguments).compile().memory_analysis()
+    usage = _program(sampler).lower(*arguments).compile().memory_analysis()
     return usage.argument_size_in_bytes + usage.output_size_in_bytes + usage.temp_size_in_bytes

@@ -14,6 +14,7 @@ from jaxrj.changepoints.structural import kalman, passes
 from jaxrj.changepoints.structural.kalman import Message, System
 from jaxrj.changepoints.structural.state import BLOCK, COEFFICIENT, Data, Tuning
 from jaxrj.jump import elementary
+from jaxrj.jump.compiled import once
 from jaxrj.jump.stream import Stream
 
 
@@ -60,7 +61,7 @@ class Background(NamedTuple):
         innovation, wander, drift, first = (elementary.exp(2 * values[i]) for i in (0, 3, 4, 5))
         second = innovation / (1 - values.second_partial**2)
         stationary = second / (1 - values.first_partial**2), second, innovation
-        return cls(data, term, autocorrelated, values[1:3], stationary, wander, drift, first, jump, odds)
+        return cls(data, term, autocorrelated, once(values[1:3]), stationary, wander, drift, first, jump, odds)
 
     @property
     def blank(self) -> Message:
@@ -68,14 +69,14 @@ class Background(NamedTuple):
         return Message.of([zero] * (4 if self.autocorrelated else 2), lambda i, j: zero)
 
     def marks(self, option: Any) -> Any:
-        return 1 * (option % COEFFICIENT > 0) + 1 * (option >= COEFFICIENT)
+        return 1 * ((option != 0) & (option != COEFFICIENT)) + 1 * (option >= COEFFICIENT)
 
     def jump(self, option: Array) -> tuple[Array, Array]:
         """The variances that an option adds to the level and the term."""
         _, small, large = self.data.level_variances
         size = jnp.where(option >= COEFFICIENT, option - COEFFICIENT, option)
         level = jnp.where(size == 1, small, jnp.where(size == 2, large, 0.0))
-        return level, jnp.where(option >= COEFFICIENT, self.jump_variance, 0.0)
+        return once((level, jnp.where(option >= COEFFICIENT, self.jump_variance, 0.0)))
 
     def system(self, t: Array, point: Point, option: Array | None = None) -> System:
         variances = [
@@ -90,7 +91,7 @@ class Background(NamedTuple):
             lags = self.partials[0] * (1 - second), second
             variances.append(jnp.where(t > 1, self.innovation[2], jnp.where(t, *self.innovation[1::-1])))
         elapsed = jnp.where(self.term == 0, point.elapsed, 0.0)
-        return System(elapsed, lags, tuple(variances), point.regressor, point.y, point.precision)
+        return System(*once((elapsed, lags, tuple(variances))), point.regressor, point.y, point.precision)
 
     def predict(self, message: Message, t: Array, point: Point) -> Message:
         return kalman.predict(message, self.system(t, point))
@@ -141,7 +142,7 @@ class Background(NamedTuple):
 
         def add(t: Array, carry: Any, given: Any) -> Any:
             point, option, regressors, factor = given
-            system = self.system(t, point._replace(y=jnp.concatenate([point.y[None], regressors * factor])), option)
+            system = self.system(t, point._replace(y=once(jnp.concatenate([point.y[None], regressors * factor]))), option)
             message, innovation, weight = kalman.update(kalman.predict(carry[0], system), system)
             return (message, carry[1] + (weight * innovation)[1:, None] * innovation[None]), None
 

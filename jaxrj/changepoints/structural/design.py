@@ -100,6 +100,19 @@ class Design:
             terms += [Term("season", 0.02, spread / 2, (0.3, 0.3), drift, regressor=wave) for wave in waves.T[:2]]
         return terms, blocks
 
+    def loadings(self, coefficients: NDArray[Any]) -> NDArray[Any]:
+        """`State.loadings` for these coefficients, with the common factors at 0."""
+        loadings = np.zeros((len(self.terms), self.n, len(self.responses)))
+        for own, term in zip(loadings, self.terms, strict=True):
+            own += 0.0 if term.regressor is None else term.regressor[:, None]
+        for block, own in zip(self.blocks, coefficients, strict=False):
+            loadings[block.owner] += block.values @ own
+        return loadings
+
+    def weights(self, data: dict[str, Any], usual: dict[str, Any] | None = None) -> NDArray[Any]:
+        """`(points or 1, columns)`: the known factor in the noise's precision."""
+        return np.column_stack(np.broadcast_arrays(*(np.ravel(r.weights(data, usual)) for r in self.responses)))
+
     def _by_column(self, values: Any) -> NDArray[Any]:
         return np.array([np.broadcast_to(value, self.spread.shape) for value in values], float)[..., None]
 

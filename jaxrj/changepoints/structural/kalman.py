@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrj.jump.compiled import once
+
 
 class System(NamedTuple):
     """One point: the step that leads to it, the noise that then enters the state, and its observation."""
@@ -84,14 +86,14 @@ def widened(message: Message, variances: Sequence[Any]) -> Message:
 
 
 def predict(message: Message, system: System) -> Message:
-    return widened(_mapped(system.transition, message), system.variances)
+    return once(widened(_mapped(system.transition, message), system.variances))
 
 
 def update(message: Message, system: System) -> tuple[Message, Array, Array]:
     """Also the innovation and its precision. The mean and y may have a first axis of several series."""
-    cross = [dot(system.loading, column) for column in message.matrix]
+    cross = once([dot(system.loading, column) for column in message.matrix])
     weight = system.precision / (1 + system.precision * dot(system.loading, cross))
-    innovation = system.y - dot(system.loading, message.vector)
+    innovation = once(system.y - dot(system.loading, message.vector))
     return _less_outer(message, cross, weight, -innovation), innovation, weight
 
 
@@ -109,7 +111,7 @@ def predict_back(message: Message, system: System) -> tuple[Message, list[Any]]:
     """The message at the point before; and for each noise, what `advance` needs to draw it."""
     laws = []
     for i, variance in enumerate(system.variances):
-        column = message.matrix[i]
+        column = once(message.matrix[i])
         laws.append((variance / (1 + variance * column[i]), message.vector[i], column))
         message = _less_outer(message, column, *laws[-1][:2])
     return _mapped(list(zip(*system.transition, strict=True)), message), laws
@@ -120,7 +122,7 @@ def advance(state: list[Any], system: System, laws: list[Any], normals: list[Arr
     state = times(system.transition, state)
     for i, (variance, value, column) in reversed(list(enumerate(laws))):
         noise = variance * (value - dot(column, state)) + jnp.sqrt(variance) * normals[i]
-        state[i] = state[i] + noise
+        state[i] = once(state[i] + noise)
     return state, noise
 
 
@@ -134,10 +136,11 @@ def score(forward: Message, backward: Message) -> tuple[list[Array], list[Array]
     while len(lines) > 2:  # Gaussian elimination in (I + ΩP) X = [Ω, b - Ωm]
         *pivot, lead = lines.pop()
         inverse = 1 / lead
-        pivot = [entry * inverse for entry in pivot]
+        pivot = once([entry * inverse for entry in pivot])
+        lines = [[*line[:-1], once(line[-1])] for line in lines]
         lines = [[a - line[-1] * b for a, b in zip(line, pivot, strict=False)] for line in lines]
-    (*top, a, b), (*bottom, c, d) = lines
+    (*top, a, b), (*bottom, c, d) = once(lines)
     inverse = 1 / (a * d - b * c)
     first = [(d * u - b * v) * inverse for u, v in zip(top, bottom, strict=True)]
     second = [(a * v - c * u) * inverse for u, v in zip(top, bottom, strict=True)]
-    return [first[2], second[2]], [first[0], first[1], second[1]]
+    return once(([first[2], second[2]], [first[0], first[1], second[1]]))

@@ -1,18 +1,23 @@
 """The updates of the noise, a mixture of normals, given everything else."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
+from scipy import special
 
 from jaxrj.changepoints.structural import passes
 from jaxrj.changepoints.structural.state import Data, Mixture, NoisePrior
 from jaxrj.jump import elementary
+from jaxrj.jump.elementary import namespace
 from jaxrj.jump.padded import take
 from jaxrj.jump.stream import Stream
 
 SHAPE = 1.0  # between changes in the noise, its precision has a factor that is Gamma(SHAPE, SHAPE)
+NORMAL_SD = 1.8874  # a normal law's standard deviation, over the geometric mean of its absolute values
+_HALVINGS = 32
 
 
 class Density(NamedTuple):
@@ -39,15 +44,19 @@ class Density(NamedTuple):
         return top + passes.log(sum(weights) * jnp.sqrt(jnp.where(precision > 0, precision, 1.0)))
 
 
-def median(mixture: Mixture) -> Array:
-    """By bisection. It lies among the components' means."""
+def median(mixture: Mixture) -> Any:
+    """By bisection, since it lies among the components' means. NumPy arrays stay on the host."""
+    xp, ends = namespace(mixture.means), (mixture.means.min(axis=0), mixture.means.max(axis=0))
+    erf = lax.erf if xp is jnp else special.erf
 
-    def halve(_: Array, ends: tuple[Array, Array]) -> tuple[Array, Array]:
+    def halve(_: Any, ends: tuple[Any, Any]) -> tuple[Any, Any]:
         middle = (ends[0] + ends[1]) / 2
-        below = jnp.sum(mixture.weights * lax.erf((middle - mixture.means) / (mixture.sds * 2**0.5)), axis=0) < 0
-        return jnp.where(below, middle, ends[0]), jnp.where(below, ends[1], middle)
+        below = xp.sum(mixture.weights * erf((middle - mixture.means) / (mixture.sds * 2**0.5)), axis=0) < 0
+        return xp.where(below, middle, ends[0]), xp.where(below, ends[1], middle)
 
-    return lax.fori_loop(0, 28, halve, (mixture.means.min(axis=0), mixture.means.max(axis=0)))[0]
+    if xp is jnp:
+        return lax.fori_loop(0, _HALVINGS, halve, ends)[0]
+    return functools.reduce(lambda ends, turn: halve(turn, ends), range(_HALVINGS), ends)[0]
 
 
 def impute(stream: Stream, mixture: Mixture, values: Array, fitted: Array, precision: Array, data: Data) -> Array:

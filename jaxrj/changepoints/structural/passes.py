@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrj.jump import elementary
+from jaxrj.jump.compiled import once
 from jaxrj.jump.stream import Stream
 
 
@@ -58,7 +59,7 @@ def log(x: Array) -> Array:
 
 
 def normal(uniform: Array) -> Array:
-    return 2**0.5 * lax.erf_inv(((2 * uniform - 1) * (1 - 2.0**-24)).astype(jnp.float32)).astype(float)
+    return once(2**0.5 * lax.erf_inv(((2 * uniform - 1) * (1 - 2.0**-24)).astype(jnp.float32)).astype(float))
 
 
 def each(stream: Stream, count: int, axes: int = 2) -> Stream:
@@ -79,7 +80,7 @@ def gamma(stream: Stream, shape: Array) -> Array:
         return turn + 1, jnp.where((value == 0) & good, d * cube, value)
 
     blank = jnp.zeros(jnp.broadcast_shapes(d.shape, stream.uniform().shape))
-    return lax.while_loop(lambda carry: jnp.any(carry[1] == 0), attempt, (jnp.int32(0), blank))[1]
+    return lax.while_loop(lambda carry: jnp.any((carry[1] == 0) & (d > 0)), attempt, (jnp.int32(0), blank))[1]
 
 
 def choose(uniform: Array, weights: list[Array]) -> Array:
@@ -95,7 +96,8 @@ def choose(uniform: Array, weights: list[Array]) -> Array:
 def reservoir(uniform: Array, log_total: Array, log_weight: Array) -> tuple[Array, Array]:
     """Whether a new candidate replaces the one held, and the new total. The last one to do so is a draw from
     them all, in proportion to their weights."""
+    log_weight = once(log_weight)
     lead = jnp.where(log_weight > -jnp.inf, log_weight - log_total, -jnp.inf)
     lesser = exp(-jnp.abs(lead))
     taken = uniform * (1 + lesser) < jnp.where(lead > 0, 1.0, lesser)
-    return taken, jnp.where(lead > 0, log_weight, log_total) + log(1 + lesser)
+    return once(taken), jnp.where(lead > 0, log_weight, log_total) + log(1 + lesser)

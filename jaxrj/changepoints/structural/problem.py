@@ -24,7 +24,7 @@ from jaxrj.run.record import Arrays, Record
 if TYPE_CHECKING:
     from jaxrj.changepoints.model import Changepoints
 
-_WORK = 1.5e6  # steps × values, after which a run gives up
+_WORK = 1.2e6  # steps × values, after which a run gives up
 _FEWEST_STEPS, _MOST_STEPS = 256, 4096
 _OPEN = 1e3  # in spreads: how far an interval with no end reaches
 
@@ -40,12 +40,12 @@ class StructuralProblem:
         self.fewest, self.most = model.count_range(self.n)
         values = self.n * len(self.design.responses)
         self.plan = Plan(
-            block=16 if values < 2**16 else 8,
+            block=32 if values <= 2**12 else 16 if values <= 2**16 else 8,
             device_chains=256,
-            series_chains=16,
+            series_chains=32,
             chunk=8,
             warmup=(8, 8, 16),
-            first_check=64,
+            first_check=48,
             most_steps=int(np.clip(_WORK / values, _FEWEST_STEPS, _MOST_STEPS)),
             snapshot_bytes=2**26,
             whole_states=int(np.clip(2**22 / values / (4 + len(self.design.terms)), 1, 256)),

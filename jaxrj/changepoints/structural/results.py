@@ -26,7 +26,12 @@ class Units:
     """Transformed values of y's own columns, restated in the units of y."""
 
     def __init__(self, design: Design, data: Arrays) -> None:
-        self.responses, self.data = list(design.family.responses), data
+        self.responses, self.with_zeros, self.data = list(design.family.responses), design.with_zeros, data
+
+    def observe(self, z: NDArray[Any]) -> NDArray[Any]:
+        y = by_column(self.responses, lambda response, own: response.observe(own, self.data), z)
+        y[..., self.with_zeros] *= BOOLEAN.observe(z[..., len(self.responses) :], {})
+        return y
 
     def level(self, z: NDArray[Any]) -> NDArray[Any]:
         return by_column(self.responses, lambda response, own: response.level(own, self.data), z)

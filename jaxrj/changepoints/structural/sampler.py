@@ -8,17 +8,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxrj.changepoints.structural import background, noise, passes, shifts, windows
-from jaxrj.changepoints.structural.background import Background, Parameters, Point
+from jaxrj.changepoints.structural.background import Background, Point
 from jaxrj.changepoints.structural.state import COEFFICIENT, Data, State, Tuning
 from jaxrj.changepoints.target import Observing
 from jaxrj.jump import elementary
 from jaxrj.jump.stream import Stream
 from jaxrj.run.protocol import Observation, StepInfo
-
-
-def regression(state: State) -> Array:
-    """The sum of the cycles, the covariates and the common factors."""
-    return state.loadings[0] + sum(state.loadings[j] * state.paths[j] for j in range(1, len(state.paths)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +26,7 @@ class StructuralSampler(Observing):
     monitored: int = 1  # the columns of y, which come before any for their zeros
     wanders: bool = True
     covariates: int = 0
+    unrolls = False
 
     def loglikelihood(self, state: State, data: Data) -> Array:
         """Tempering makes changes cheaper, which is what lets short segments come and go."""
@@ -68,7 +64,7 @@ class StructuralSampler(Observing):
         columns, slope = passes.each(stream, state.level.shape[1], 1), term == 0
         path, loading, mean = passes.row((state.paths, state.loadings, data.terms.mean), term)
         regressor = jnp.where(slope, 0.0, loading)
-        y = state.values - offsets - regression(state) + regressor * (path - mean)
+        y = state.values - offsets - state.regression + regressor * (path - mean)
         points = Point(y - jnp.where(slope, 0.0, state.trend), precision, regressor, data.elapsed)
         options = state.level_marks + COEFFICIENT * passes.row(state.term_marks, term)
 
@@ -120,7 +116,7 @@ class StructuralSampler(Observing):
     ) -> tuple[State, Array, Array]:
         """Also each point's noise's mean and precision. Shifts and changes of scale take turns."""
         columns, cuts = passes.each(stream, state.level.shape[1], 1), windows.draw_cuts(stream, data.n, tuning.cuts)
-        rest = state.trend + state.memory + regression(state)
+        rest = state.trend + state.memory + state.regression
         state = lax.cond(
             index == 1,
             lambda: shifts.shift(stream, state, state.values - state.level - rest, cuts, data),
@@ -170,14 +166,14 @@ class StructuralSampler(Observing):
     def _log_scale(self, state: State, data: Data) -> Array:
         """A measure of the noise that the data determine, and that follows any rescaling of the mixture."""
         mixture, inside = state.mixture, jnp.arange(self.size)[:, None, None] < data.n
-        factor = passes.log(jnp.where(inside, state.precision, 1.0)[:: self.size // 128])
-        count = jnp.sum(inside[:: self.size // 128])
+        stride = -(-self.size // 128)
+        factor = passes.log(jnp.where(inside, state.precision, 1.0)[::stride])
+        count = jnp.sum(inside[::stride])
         return jnp.sum(mixture.weights * elementary.log(mixture.sds), axis=0) - 0.5 * factor.sum(axis=0) / count
 
     def _summarise(self, state: State, data: Data) -> State:
         centre = noise.median(state.mixture)
-        common = sum(state.loadings[j] * state.paths[j] for j in range(1, self.factors + 1))
-        residuals = state.values - state.level - state.trend - regression(state) + common - centre
+        residuals = state.residuals(self.factors) - centre
 
         def add(t: Array, carry: Any, given: Any) -> Any:
             (rank, before, count, logs, agreements), (marks, residual, weight) = carry, given
@@ -188,7 +184,7 @@ class StructuralSampler(Observing):
         start = jnp.zeros_like(state.k), *[0 * centre] * 4
         (*_, count, logs, agreements), rank = passes.along(add, start, (state.marks, residuals, data.weight), data.n)
         # For normal noise these two are its standard deviation and its correlation at lag 1.
-        size, correlation = 1.8874 * elementary.exp(logs / count), jnp.sin(jnp.pi / 2 * agreements / count)
+        size, correlation = noise.NORMAL_SD * elementary.exp(logs / count), jnp.sin(jnp.pi / 2 * agreements / count)
         return state._replace(rank=rank, statistics=jnp.stack([centre, size, correlation, self._log_scale(state, data)]))
 
     def observe(self, state: State, data: Data) -> Observation:
@@ -210,10 +206,9 @@ class StructuralSampler(Observing):
             "term_free": state.term_free,
             "shared": jnp.concatenate(state.coefficients)[: self.covariates],
         }
-        low, high = (Parameters(*bound[0, :, :, 0]).log_wander for bound in (data.terms.low, data.terms.high))
         scalars = {"noise": state.statistics[1], "correlation": state.statistics[2]}
         if self.wanders:
-            scalars["wander"] = jnp.exp(low + (high - low) / (1 + jnp.exp(-state.free[3])))
+            scalars["wander"] = data.terms.wander(state.free)
         scalars = {name: x[: self.monitored] if self.monitored > 1 else x[0] for name, x in scalars.items()}
         return Observation({"k": state.k} | scalars, snapshot, self.events(locations))
 

@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import special
 
-from jaxrj.changepoints.families.response import BOOLEAN
+from jaxrj.changepoints.structural import noise
 from jaxrj.changepoints.structural.design import Design
 from jaxrj.changepoints.structural.noise import SHAPE
-from jaxrj.changepoints.structural.results import Units, by_column
+from jaxrj.changepoints.structural.results import Units
+from jaxrj.changepoints.structural.state import BLOCK, Mixture, State
 from jaxrj.run.record import Arrays
 
 
@@ -21,22 +23,12 @@ def _marks(rng: np.random.Generator, design: Design, count: int) -> NDArray[Any]
     return marks
 
 
-def _mixture(rng: np.random.Generator, design: Design) -> tuple[NDArray[Any], ...]:
+def _mixture(rng: np.random.Generator, design: Design) -> Mixture:
     concentration, mean_sd, shape, scale, floor, _ = (part[..., 0] for part in design.noise_prior)
     weights, sds = rng.standard_gamma(concentration), np.zeros(shape.shape)
     while (low := sds <= floor).any():
         sds = np.where(low, np.sqrt(scale / rng.standard_gamma(shape)), sds)
-    return weights / weights.sum(axis=0), rng.normal(0, mean_sd), sds
-
-
-def _median(weights: NDArray[Any], means: NDArray[Any], sds: NDArray[Any]) -> NDArray[Any]:
-    from scipy import special
-
-    low, high = means.min(axis=0), means.max(axis=0)
-    for _ in range(40):
-        below = np.sum(weights * special.ndtr(((low + high) / 2 - means) / sds), axis=0) < 0.5
-        low, high = np.where(below, (low + high) / 2, low), np.where(below, high, (low + high) / 2)
-    return low
+    return Mixture(weights / weights.sum(axis=0), rng.normal(0, mean_sd), sds)
 
 
 def _autoregression(rng: np.random.Generator, n: int, sd: float, first: float, second: float) -> NDArray[Any]:
@@ -49,51 +41,72 @@ def _autoregression(rng: np.random.Generator, n: int, sd: float, first: float, s
     return signal.lfilter([1], lags, noise)[:n]
 
 
-def draw(rng: np.random.Generator, design: Design, locations: NDArray[Any], data: Arrays) -> tuple[NDArray[Any], NDArray[Any], Arrays]:
-    """y and its signal, `(n, columns)`, and the parameters, given where the changes are."""
+def draw_state(rng: np.random.Generator, design: Design, locations: NDArray[Any], weight: NDArray[Any]) -> State:
+    """The parameters and the transformed values, given where the changes are. Nothing is padded."""
     n, columns, priors, family = design.n, len(design.responses), design.term_priors, design.family
-    values = rng.uniform(priors.low[..., 0], priors.high[..., 0])
-    marks = np.zeros((n, *design.odds.shape), bool)
+    free = rng.logistic(size=priors.low.shape[:-1])
+    values = priors.low[..., 0] + (priors.high - priors.low)[..., 0] * special.expit(free)
+    marks = np.zeros((n, *design.odds.shape), np.int32)
     marks[locations] = _marks(rng, design, len(locations))
     elapsed, first = design.elapsed[:, None], np.arange(n)[:, None] == 0
 
-    def walk(first_variance: Any, sd: Any, jump_variances: Any) -> NDArray[Any]:
-        variances = first * first_variance + elapsed * sd**2 + jump_variances
-        return np.cumsum(rng.normal(0, np.sqrt(variances)), axis=0)
+    def walk(first_sd: Any, sd: Any, jumps: NDArray[Any]) -> NDArray[Any]:
+        return np.cumsum(rng.normal(0, first * first_sd + np.sqrt(elapsed) * sd, jumps.shape) + jumps, axis=0)
 
-    start, small, large = design.level_variances[..., 0]
-    level = walk(start, np.exp(values[0, 3]), marks[:, 0] * np.where(rng.random((n, columns)) < 0.5, small, large))
-    paths = [
-        term.mean + walk(np.exp(2 * own[5]), np.exp(own[4]), marks[:, 2 + j] * priors.jump_variance[j, :, 0])
-        for j, (term, own) in enumerate(zip(design.terms, values, strict=True))
-    ]
-    level += np.cumsum(elapsed * np.roll(paths[0], 1, axis=0), axis=0)
-    fitted = level + sum(t.regressor[:, None] * path for t, path in zip(design.terms, paths, strict=True) if t.regressor is not None)
-    for block in design.blocks:
-        chosen = rng.integers(len(block.variances), size=(block.values.shape[1] // 2, columns)).repeat(2, axis=0)
-        coefficients = rng.normal(0, np.sqrt(np.take_along_axis(block.variances, chosen, axis=0)))
-        fitted = fitted + block.values @ coefficients * (paths[block.owner] if block.owner else 1.0)
+    sizes, (start, small, large) = rng.integers(1, 3, (n, columns)), np.sqrt(design.level_variances[..., 0])
+    jumps = marks[:, 0] * rng.normal(0, np.where(sizes == 1, small, large))
+    term_jumps = (marks[:, 2:] * rng.normal(0, np.sqrt(priors.jump_variance[..., 0]), marks[:, 2:].shape)).swapaxes(0, 1)
+    paths = np.array([term.mean + walk(*np.exp(own[:3:-1]), steps) for term, own, steps in zip(design.terms, values, term_jumps, strict=True)])
+    coefficients = np.zeros((max(len(design.blocks), 1), BLOCK, columns))
+    for block, own in zip(design.blocks, coefficients, strict=False):
+        chosen = rng.integers(len(block.variances), size=(BLOCK // 2, columns)).repeat(2, axis=0)
+        own[:] = rng.normal(0, np.sqrt(np.take_along_axis(block.variances, chosen, axis=0)))
+    loadings = design.loadings(coefficients)
+    loadings[1 : 1 + family.factors] = rng.standard_normal((family.factors, n, 1))
 
-    weights, means, sds = mixture = _mixture(rng, design)
-    labels = (rng.random((n, 1, columns)) > weights.cumsum(axis=0)[:-1]).sum(axis=1)
+    mixture = _mixture(rng, design)
+    labels = (rng.random((n, 1, columns)) > mixture.weights.cumsum(axis=0)[:-1]).sum(axis=1)
     precision = np.take_along_axis(rng.gamma(SHAPE, 1 / SHAPE, (n, columns)), marks[:, 1].cumsum(axis=0), axis=0)
     precision = np.where(design.noise_prior.odds[:, 0] > 0, precision, 1.0)
-    precision *= np.stack([response.weights(data) * np.ones(n) for response in design.responses], axis=1)
-    noise = rng.normal(np.take_along_axis(means, labels, 0), np.take_along_axis(sds, labels, 0) / np.sqrt(precision))
-    noise += sum(path * rng.standard_normal((n, 1)) for path in paths[1 : 1 + family.factors])
-    if family.autocorrelated:
-        noise += np.stack([_autoregression(rng, n, np.exp(sd), *rest) for sd, *rest in values[0, :3].T], axis=1)
+    means, sds = (np.take_along_axis(part, labels, 0) for part in mixture[1:])
+    memory = np.stack([_autoregression(rng, n, np.exp(sd), *rest) for sd, *rest in values[0, :3].T], axis=1)
+    state = State(
+        values=rng.normal(means, sds / np.sqrt(precision * weight)),
+        level=walk(start, np.exp(values[0, 3]), jumps),
+        trend=np.cumsum(elapsed * np.roll(paths[0], 1, axis=0), axis=0),
+        jumps=jumps,
+        memory=memory * family.autocorrelated,
+        precision=precision,
+        level_marks=(marks[:, 0] * sizes).astype(np.int32),
+        noise_marks=marks[:, 1],
+        paths=paths,
+        loadings=loadings,
+        term_marks=marks[:, 2:].swapaxes(0, 1),
+        marks=marks.sum(axis=(1, 2), dtype=np.int32),
+        rank=marks.any(axis=(1, 2)).cumsum(dtype=np.int32),
+        k=np.int32(len(locations)),
+        coefficients=coefficients,
+        mixture=mixture,
+        free=free[0, :4],
+        term_free=free[:, 4:],
+        statistics=np.zeros((4, columns)),
+        turn=np.int32(0),
+    )
+    return state._replace(values=state.values + state.level + state.trend + state.memory + state.regression)
 
-    z, units = fitted + noise, Units(design, data)
-    y = by_column(units.responses, lambda response, own: response.observe(own, data), z)
-    y[:, design.with_zeros] *= BOOLEAN.observe(z[:, len(units.responses) :], {})
-    level += (centre := _median(*mixture))
-    signs = np.sign(noise - centre)
+
+def draw(rng: np.random.Generator, design: Design, locations: NDArray[Any], data: Arrays) -> tuple[NDArray[Any], NDArray[Any], Arrays]:
+    """y and its signal, `(n, columns)`, and the parameters under the names of a fit's draws."""
+    state, units = draw_state(rng, design, locations, design.weights(data)), Units(design, data)
+    centre = noise.median(state.mixture)
+    residuals = state.residuals(design.family.factors) - centre
+    signs, scales = np.sign(residuals), np.array([response.noise for response in design.responses])
     parameters = {
-        "noise": 1.8874 * np.exp(np.log(np.abs(noise - centre) + 1e-9).mean(axis=0)) * [r.noise for r in design.responses],
-        "correlation": np.sin(np.pi / 2 * np.sum(signs[1:] * signs[:-1], axis=0) / n),
-        "wander": np.exp(values[0, 3]) * [r.noise for r in design.responses],
+        "noise": noise.NORMAL_SD * np.exp(np.log(np.abs(residuals) + 1e-9).mean(axis=0)) * scales,
+        "correlation": np.sin(np.pi / 2 * np.sum(signs[1:] * signs[:-1], axis=0) / design.n),
     }
-    signal = units.level(level)
-    parameters = {name: own[: y.shape[1]] for name, own in parameters.items() if name != "wander" or family.wander}
-    return y, signal, parameters | {"heights": signal[np.append(0, locations)]}
+    if design.family.wander:
+        parameters["wander"] = design.term_priors.wander(state.free) * scales
+    signal = units.level(state.level + state.trend + centre)
+    parameters = {name: own[: signal.shape[1]] for name, own in parameters.items()}
+    return units.observe(state.values), signal, parameters | {"heights": signal[np.append(0, locations)]}

@@ -54,11 +54,8 @@ def first_state(design: Design, values: NDArray[Any], seen: NDArray[Any], size: 
         if design.boolean[j]:
             mixtures[-1] = np.array([np.arange(len(mixtures[-1][0])) == 0, 0 * mixtures[-1][0], 0 * mixtures[-1][0]]) + [[1e-9], [0], [1]]
 
-    loadings, paths = np.zeros((2, len(design.terms), n, columns))
-    for j, term in enumerate(design.terms):
-        paths[j], loadings[j] = term.mean, 0.0 if term.regressor is None else term.regressor[:, None]
-    for block, own in zip(design.blocks, coefficients, strict=False):
-        loadings[block.owner] += block.values @ own
+    loadings = design.loadings(coefficients)
+    paths = np.zeros_like(loadings) + design.term_priors.mean[:, None, None]
     if factors := design.family.factors:
         left, sizes, right = np.linalg.svd(residuals.clip(-_FAR, _FAR), full_matrices=False)
         loadings[1 : factors + 1] = left.T[:factors, :, None] * np.sqrt(n)

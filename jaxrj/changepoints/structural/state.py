@@ -6,6 +6,7 @@ A *term* is a coefficient that may jump. Term 0 is the slope, and the others mul
 says that a change touches one column's level, noise or term.
 """
 
+import math
 from typing import Any, NamedTuple
 
 BLOCK = 8  # shared coefficients that are drawn together
@@ -39,6 +40,11 @@ class Terms(NamedTuple):
     odds: Any  # (terms, columns, 1): of a mark
     low: Any  # (terms, 6, columns, 1): the bounds of the parameters in `background.Parameters`
     high: Any
+
+    def wander(self, free: Any) -> Any:
+        """The level's, in each column of one chain's `State.free`."""
+        low, high = self.low[0, 3, :, 0], self.high[0, 3, :, 0]
+        return math.e ** (low + (high - low) / (1 + math.e ** -free[3]))
 
 
 class Regressors(NamedTuple):
@@ -105,3 +111,15 @@ class State(NamedTuple):
     term_free: Any  # (terms, 2, columns)
     statistics: Any  # (4, columns): the noise's median, size and correlation, and the mixture's log scale
     turn: Any  # the number of steps taken
+
+    def _effects(self, first: int) -> Any:
+        return self.loadings[0] + sum(self.loadings[j] * self.paths[j] for j in range(first, len(self.paths)))
+
+    @property
+    def regression(self) -> Any:
+        """The sum of the cycles, the covariates and the common factors."""
+        return self._effects(1)
+
+    def residuals(self, factors: int) -> Any:
+        """All the noise: the mixture's, the autoregression and the common factors, which are the first terms."""
+        return self.values - self.level - self.trend - self._effects(1 + factors)

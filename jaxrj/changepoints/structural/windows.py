@@ -13,6 +13,7 @@ from jax import Array
 
 from jaxrj.changepoints.structural import passes
 from jaxrj.changepoints.structural.state import ChangePrior, Data
+from jaxrj.jump.compiled import once
 from jaxrj.jump.padded import take
 from jaxrj.jump.stream import Stream
 
@@ -65,6 +66,7 @@ def draw_options(
     top = gains[0][0]
     for exponent, _ in gains[1:]:
         top = jnp.maximum(top, exponent)
+    top = once(top)
     weights = [passes.exp(exponent - top) * factor for exponent, factor in gains]
     if len(top) == 1:
         log_total = (top + passes.log(sum(weights)))[0] + jnp.where(others > 0, 0.0, prior.log_share[0])
@@ -149,7 +151,7 @@ def resample(
         taken, log_total = passes.reservoir(
             stream.uniform(), jnp.where(cut, stay, log_total), jnp.where(locked, -jnp.inf, log_weight)
         )
-        option = jnp.where(taken, drawn, jnp.where(locked, option, 0)).astype(option.dtype)
+        option = once(jnp.where(taken, drawn, jnp.where(locked, option, 0)).astype(option.dtype))
         chosen = passes.where(taken, bare._replace(k=bare.k + (others == 0)), chosen)
         bare, chosen = (
             _Earlier(kind.update(side.message, t, point, made), jnp.where(changes, t, side.change), side.k)

@@ -1,0 +1,142 @@
+"""The general model's sampler leaves its posterior invariant (Geweke 2004; Gandy and Scott 2020).
+
+Parameters are drawn from the prior and data from them, so they are a draw from that data's posterior. After
+steps of a right sampler they still are, and every function of them and the data keeps its mean.
+"""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+from scipy import special
+
+import jaxrj
+from jaxrj import families, priors
+from jaxrj.changepoints import spacing
+from jaxrj.changepoints.structural import kalman, simulate
+from jaxrj.changepoints.structural.results import Units
+from jaxrj.jump import compiled
+from jaxrj.jump.stream import key_of
+
+N, REPLICATES, STEPS = 16, 6000, 12
+X = np.cumsum(np.random.default_rng(0).choice([0.5, 1.0, 2.0], N))
+MODELS = {
+    "one column, with a cycle and a covariate": jaxrj.Changepoints(
+        families.Structural(responses=[families.Response(spread=4.0)], harmonics=[2], factors=0),
+        count=priors.Poisson(2.0),
+        period=5.0,
+    ),
+    "rounded columns, with zeros and a common factor": jaxrj.Changepoints(
+        families.Structural(
+            responses=[families.Response(resolution=2.0, spread=4.0), families.Response(zeros=True, spread=4.0)],
+            harmonics=[],
+            factors=1,
+            components=2,
+            autocorrelated=False,
+        ),
+        count=priors.Poisson(2.0),
+        spacing="uniform",
+        min_length=2,
+        k_max=4,
+        period=(),
+    ),
+}
+
+
+def joint_draws(model, rng):
+    """A sampler and its tuning, then data and states with a first axis of replicates."""
+    data = {"covariates": rng.normal(size=N)} if model.period else None
+    problem = model.bind(rng.normal(size=(N, len(model.family.responses))), X, data)
+    problem.size = N
+    start, design = problem.start(rng, 1), problem.design
+    counts = np.arange(problem.most + 1)
+    counts = rng.choice(counts, REPLICATES, p=special.softmax(model.count.log_weight(counts, model.k_max)))
+    places = [spacing.draw_locations(rng, model.spacing, N, k, model.min_length) for k in counts]
+    states = [simulate.draw_state(rng, design, each, 1.0) for each in places]
+    states = jax.tree.map(lambda *fields: np.stack(fields), *states)
+    padding = (0, 0), (0, start.states.coefficients.shape[1] - states.coefficients.shape[1]), (0, 0), (0, 0)
+    states = states._replace(coefficients=np.pad(states.coefficients, padding))
+
+    y = Units(design, {}).observe(states.values)
+    y = np.concatenate([y, 1.0 * (y[..., design.with_zeros] != 0)], axis=-1)
+    lower, upper = np.stack([r.interval(y[..., j], {}) for j, r in enumerate(design.responses)], axis=-1)
+    weight = np.where([r.zeros for r in design.responses], y != 0, 1.0) * (rng.random(y.shape[1:]) > 0.1)
+    observed = lower.clip(-1e6)[..., None], upper.clip(max=1e6)[..., None], weight[..., None]
+    return start, observed, states
+
+
+def features(state, weight):
+    def tamed(values):
+        return np.arcsinh(values).reshape(REPLICATES, -1)
+
+    seen = weight[..., 0]
+    noise = (state.values - state.level - state.trend - state.memory - jax.vmap(lambda s: s.regression)(state)) * seen
+    changes = state.marks > 0
+    found = {
+        "k": state.k,
+        "no change": state.k == 0,
+        "marks": state.marks.sum(axis=1),
+        "place": changes @ np.arange(N),
+        "edges": changes[:, [1, 2, -2, -1]].sum(axis=1),
+        "neighbours": (changes[:, 1:] & changes[:, :-1]).sum(axis=1),
+        "small jumps": (state.level_marks == 1).sum(axis=1),
+        "large jumps": (state.level_marks == 2).sum(axis=1),
+        "noise marks": state.noise_marks.sum(axis=1),
+        "term marks": state.term_marks.sum(axis=2),
+        "jumps": tamed(np.abs(state.jumps).sum(axis=1)),
+        "noise": tamed(np.abs(noise).mean(axis=1)),
+        "memory": tamed(np.abs(state.memory).mean(axis=1)),
+        "memory's lag": np.mean(state.memory[:, 1:] * state.memory[:, :-1] > 0, axis=1),
+        "wander": tamed(np.abs(np.diff(state.level, axis=1) - state.jumps[:, 1:]).mean(axis=1)),
+        "paths": tamed(np.abs(state.paths).mean(axis=2)),
+        "loadings": tamed(np.abs(state.loadings).mean(axis=2)),
+        "coefficients": tamed(np.abs(state.coefficients[:, :2]).mean(axis=2)),
+        "precision": np.log(state.precision[:, [0, -1]]),
+        "weights": state.mixture.weights,
+        "means": tamed(np.abs(state.mixture.means)),
+        "sds": np.log(state.mixture.sds),
+        "free": state.free,
+        "free, squared": np.abs(state.free),
+        "term free": state.term_free,
+    }
+    return {name: np.asarray(values, float).reshape(REPLICATES, -1) for name, values in found.items()}
+
+
+def largest_shifts(model):
+    with jax.enable_x64(True):
+        start, observed, states = joint_draws(model, np.random.default_rng(1))
+        sampler, data = dataclasses.replace(start.sampler, size=N), start.data
+        # The sampler's arrays end in an axis of chains, along which the data may differ too.
+        lower, upper, weight = (np.moveaxis(part[..., 0], 0, -1) for part in observed)
+        data = data._replace(lower=lower, upper=upper, weight=weight, censored=(upper > lower).any())
+        step, moved = compiled.jit(sampler.step_chains), states
+        for turn in range(STEPS):
+            keys = key_of(jax.numpy.arange(REPLICATES, dtype=np.uint64), turn)
+            moved, _ = step(keys, moved, data, start.tuning, np.float64(1))
+        moved = jax.tree.map(np.asarray, moved)
+        before, after = features(states, observed[2]), features(moved, observed[2])
+    assert np.array_equal(moved.marks, (moved.level_marks > 0).sum(2) + moved.noise_marks.sum(2) + moved.term_marks.sum((1, 3)))
+    assert np.array_equal(moved.k, (moved.marks > 0).sum(axis=1))
+    assert np.mean(moved.k != states.k) > 0.3
+    shifts = {name: after[name] - before[name] for name in before}
+    return {name: np.abs(d.mean(axis=0) / (d.std(axis=0) / REPLICATES**0.5 + 1e-12)).max() for name, d in shifts.items()}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_steps_keep_the_joint_distribution(name):
+    """There are under 200 comparisons, so a right sampler passes 4.5 standard errors once in 700 runs."""
+    shifts = largest_shifts(MODELS[name])
+    assert max(shifts.values()) < 4.5, shifts
+
+
+def test_the_score_is_that_of_the_dense_normal_law():
+    rng = np.random.default_rng(0)
+    covariance, information = (root @ root.T for root in rng.normal(size=(2, 4, 4)))
+    mean, shift = rng.normal(size=(2, 4))
+    forward, backward = (kalman.Message.of(v, lambda i, j, m=m: m[i, j]) for v, m in ((mean, covariance), (shift, information)))
+    with jax.enable_x64(True):
+        gradient, found = kalman.score(forward, backward)
+    expected = np.linalg.inv(covariance + np.linalg.inv(information))
+    np.testing.assert_allclose(found, expected[[0, 0, 1], [0, 1, 1]])
+    np.testing.assert_allclose(gradient, (expected @ (np.linalg.solve(information, shift) - mean))[:2])
