@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from scipy import fft, special
 
 from jaxrj.changepoints.choice.search import Assessment
-from jaxrj.changepoints.families import Poisson
+from jaxrj.changepoints.families import Exponential, Poisson
 from jaxrj.changepoints.families.base import segment_means
 from jaxrj.changepoints.families.criticism import correlations
 
 LIMIT = math.log(300)  # of -log p, for each of several tests
+_INNOVATIONS = np.array([[0.05], [0.2]])
+_MARGIN = 2.0  # in log odds, by which one account must beat another
 _JUMP = 2.5  # the size of a small step that the general model expects, in standard deviations of the noise
 
 
@@ -48,44 +50,57 @@ def surprise(found: Assessment, points: int) -> float:
         -math.log(special.chdtrc(len(lagged), n * lagged @ lagged) + 1e-300),
         -math.log(special.chdtrc(len(own), max(-lengths @ np.log(own + 1e-12), 0.0) / 2) + 1e-300),
         _bridge(np.abs(scores)),
-        wander(found),
+        -math.log(special.bdtr(np.count_nonzero(scores < special.ndtri(0.1)), n, 0.1) + 1e-300),  # a blurred floor
     )
 
 
-def _log_wander_factor(values: NDArray[Any]) -> float:
-    """The log Bayes factor of a random walk, a line or a line with one bend, under unit noise. The cosine
-    transform makes both the walk and the noise independent from one frequency to the next."""
-    n, t = len(values), np.arange(len(values)) - (len(values) - 1) / 2
-    squares = fft.dct(values, norm="ortho")[1:] ** 2
-    ratios = np.geomspace(4 / n**2, 0.25, 8)[:, None] / (4 * np.sin(np.pi * np.arange(1, n) / (2 * n)) ** 2)
-    walks = 0.5 * (ratios / (1 + ratios) @ squares - np.log1p(ratios).sum(axis=1))
-    line = 0.5 * (values @ t) ** 2 / (t @ t) - 0.5 * math.log(1 + n)
+def _log_bend_factor(values: NDArray[Any], t: NDArray[Any]) -> float:
+    """Of one bend anywhere, against a straight line. `values` and `t` are centred."""
+    n, m = len(t), np.arange(1.0, len(t) - 1)
     # For a ramp over the last m points: its product with what the line leaves, and its own such sum of squares.
-    m, left = np.arange(1.0, n - 1), values - values.mean() - t * (values @ t) / (t @ t)
-    products, total, own = np.cumsum(np.cumsum(left[::-1]))[:-2], m * (m + 1) / 2, m * (m + 1) * (2 * m + 1) / 6
+    products = np.cumsum(np.cumsum((values - t * (values @ t) / (t @ t))[::-1]))[:-2]
+    total, own = m * (m + 1) / 2, m * (m + 1) * (2 * m + 1) / 6
     own = own - total**2 / n - (own + total * (t[-1] - m)) ** 2 / (t @ t)
-    bends = line + 0.5 * products**2 / np.maximum(own, 0.1) - 0.5 * math.log(1 + n)
-    each = [special.logsumexp(walks) - math.log(len(walks)), line, special.logsumexp(bends) - math.log(n)]
-    return float(special.logsumexp(each) - math.log(3))
+    return float(np.logaddexp.reduce(0.5 * products**2 / np.maximum(own, 0.1))) - 1.5 * math.log(1 + n)
 
 
-def wander(found: Assessment) -> float:
-    """How well slow movement does in place of the weakest changes, or beside them all. It is on the scale of
-    `surprise`, and passes the limit unless the changes are the clearly better account."""
+def _log_wander_factor(values: NDArray[Any], edges: NDArray[Any]) -> float:
+    """The log Bayes factor of a random walk, an autoregression, a slope or a bend, under unit noise and beside the changes at
+    `edges`. `values` are centred in each segment, where the cosine transform makes both the walk and the noise
+    independent from one frequency to the next."""
+    n, parts = len(values), np.split(values, edges[1:-1])
+    t = np.arange(n) - segment_means(np.arange(n), edges)
+    squares = np.concatenate([fft.dct(part, norm="ortho")[1:] for part in parts]) ** 2
+    angles = np.concatenate([np.arange(1, len(part)) / len(part) for part in parts]) * np.pi / 2
+    walk = 4 * np.sin(angles) ** 2  # and for autoregressions, the like with a floor
+    ratios = np.vstack([np.geomspace(4 / n**2, 0.25, 8)[:, None] / walk, _INNOVATIONS / (0.04 + 0.8 * walk)])
+    walks = 0.5 * (ratios / (1 + ratios) @ squares - np.log1p(ratios).sum(axis=1))
+    each = [np.logaddexp.reduce(walks) - math.log(len(walks)), 0.5 * ((values @ t) ** 2 / (t @ t) - math.log(n))]
+    longest = slice(*edges[np.diff(edges).argmax() :][:2])
+    part, t = values[longest], t[longest]
+    each.append(0.5 * ((part @ t) ** 2 / (t @ t) - math.log(n)) + _log_bend_factor(part, t))
+    return float(np.logaddexp.reduce(each) - math.log(3))
+
+
+def wanders(found: Assessment, slack: float = 0.0) -> bool:
+    """Whether slow movement is probable beside the changes, or can't be ruled out in place of the weakest."""
     series, edges = found.series, found.edges
     y = series.y / np.maximum(series.data.get("exposure", series.data.get("trials", 1.0)), 1e-100)
     y = np.sqrt(y + 3 / 8 / np.mean(series.data.get("exposure", 1.0))) if isinstance(found.family, Poisson) else y - y[0]
     left = y - segment_means(y, edges)
     sd, n, lengths = left.std(), len(y), np.diff(edges)
-    if not sd:
-        return 0.0
+    if not sd or lengths.max() < 3:
+        return False
     jumps = np.diff(np.add.reduceat(y, edges[:-1]) / lengths) / sd
     information = 1 / (1 / lengths[1:] + 1 / lengths[:-1])
     places = np.minimum(1 + 8 / (jumps**2 + 1e-9), information)
-    costs = np.log(n / max(len(jumps), 1) / places) + 0.5 * np.log1p(_JUMP**2 * information)
-    order, worst = np.argsort(np.abs(jumps)), _log_wander_factor(left / sd) + LIMIT - 2
-    for count in np.unique(np.geomspace(1, len(jumps), 5).round().astype(int)) if len(jumps) else ():
-        rest = (y - segment_means(y, np.delete(edges, order[:count] + 1))) / sd
+    # A jump is judged by the size of the others, so a small one counts for less alone, or beside large ones.
+    variances = (jumps @ jumps - jumps**2 + _JUMP**2) / max(len(jumps), 1)
+    costs = np.log(n / max(len(jumps), 1) / places) + 0.5 * (np.log1p(variances * information) + jumps**2 / variances)
+    order, worst = np.argsort(np.abs(jumps)), _log_wander_factor(left / sd, edges) - _MARGIN
+    for count in np.unique(len(jumps) + 1 - np.geomspace(1, len(jumps), 8).round().astype(int)) if len(jumps) else ():
+        rest = (y - segment_means(y, kept := np.delete(edges, order[:count] + 1))) / sd
         steps = 0.5 * (rest @ rest - n) - costs[order[:count]].sum()
-        worst = max(worst, _log_wander_factor(rest) - steps + LIMIT + 1)
-    return worst
+        worst = max(worst, _log_wander_factor(rest, kept) - steps + _MARGIN)
+    # Steps in a hard floor are far better evidenced than this normal approximation knows.
+    return worst > slack + 2 * _MARGIN * isinstance(found.family, Exponential)

@@ -62,21 +62,21 @@ def plain_family(series: Series, dated: bool, seeks_cycles: bool) -> Family | No
     family, found = _best(_candidates(series), part)
     if checks.surprise(found, len(series.y)) > checks.LIMIT:
         return None
-    if len(part.y) < len(series.y):  # what is too slow for an excerpt shows in the means of blocks
-        overview = _best([Gaussian()], screen.overview(series))[1]
-        if checks.wander(overview) > checks.LIMIT:
-            return None
+    if checks.wanders(found if part is series else _best([Gaussian()], screen.overview(series))[1]):
+        return None
     return None if seeks_cycles and cycles.find(series.x, series.y, dated) else family
 
 
 def plain_columns(series: Series) -> bool:
     """Whether every column is independent normal noise around a level that steps."""
     columns = [column.part(~np.isnan(column.y)) for column in series.columns()]
-    limit = checks.LIMIT + 2 * math.log(len(columns))
-    return not series.data and all(
-        not np.ptp(column.y) or checks.surprise(_best([Gaussian()], screen.excerpt(column))[1], len(column.y)) < limit
-        for column in columns
-    )
+    slack = 2 * math.log(len(columns))
+
+    def plain(column: Series) -> bool:
+        found = _best([Gaussian()], screen.excerpt(column))[1]
+        return checks.surprise(found, len(column.y)) < checks.LIMIT + slack and not checks.wanders(found, slack)
+
+    return not series.data and all(plain(column) for column in columns if np.ptp(column.y))
 
 
 def closest_family(series: Series) -> Family:

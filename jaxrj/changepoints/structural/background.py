@@ -57,11 +57,11 @@ class Background(NamedTuple):
     def of(cls, data: Data, term: Array, autocorrelated: bool, free: Array) -> "Background":
         terms = data.terms
         low, high, jump, odds = passes.row((terms.low, terms.high, terms.jump_variance, terms.odds), term)
-        values = Parameters(*(low + (high - low) / (1 + elementary.exp(-free))))
+        values = Parameters(*once(low + (high - low) / (1 + elementary.exp(-free))))
         innovation, wander, drift, first = (elementary.exp(2 * values[i]) for i in (0, 3, 4, 5))
         second = innovation / (1 - values.second_partial**2)
         stationary = second / (1 - values.first_partial**2), second, innovation
-        return cls(data, term, autocorrelated, once(values[1:3]), stationary, wander, drift, first, jump, odds)
+        return cls(data, term, autocorrelated, values[1:3], stationary, wander, drift, first, jump, odds)
 
     @property
     def blank(self) -> Message:
@@ -183,21 +183,25 @@ def update_parameters(
 ) -> tuple[Array, Array]:
     """Metropolis-Hastings steps for each column's `position`, `(7, columns, chains)`, and how many were
     accepted. A step moves some of the coordinates in which the tuned normal law is standard: to independent
-    heavy-tailed values, or by a random walk."""
+    heavy-tailed values, or by a random walk. Or it redraws some of the bounded parameters from their prior."""
     centre, root, inverse = passes.row((tuning.centre, tuning.root, tuning.inverse_root), term)
-    streams = stream.fork()
+    streams, bounded = stream.fork(), jnp.arange(len(position))[:, None, None] > 0
 
     def step(turn: Array, carry: Any) -> Any:
         """Turn 0 only evaluates the start."""
         (position, old, accepted), stream = carry, streams.at(turn)
         own = passes.each(stream, len(position))
-        standard, u = jnp.sum(inverse * (position - centre)[None], axis=1), own.uniform()
-        logistic = 0.55 * elementary.log(u / (1 - u))
+        standard, u = once((jnp.sum(inverse * (position - centre)[None], axis=1), own.uniform()))
+        logistic = once(0.55 * elementary.log(u / (1 - u)))
         independent, share = stream.uniform() < 0.6, 0.3 + 0.9 * stream.uniform()
         moved = jnp.where(independent, logistic, standard + (1.5 - share) * logistic)
-        moved = jnp.where((own.uniform() < share) & (turn > 0), moved, standard)
+        moved = once(jnp.where((own.uniform() < share) & (turn > 0), moved, standard))
         correction = jnp.where(independent, log_logistic(standard / 0.55) - log_logistic(moved / 0.55), 0.0)
         candidate = position + jnp.sum(root * (moved - standard)[None], axis=1)
+        redrawn = jnp.where((own.uniform() < 0.3) & bounded, logistic / 0.55, position)
+        from_prior = (stream.uniform() < 0.2) & (turn > 0)
+        candidate = once(jnp.where(from_prior, redrawn, candidate))
+        correction = jnp.where(from_prior, log_logistic(position) - log_logistic(redrawn), correction)
         new = logdensity_fn(candidate)
         taken = (turn == 0) | (elementary.log(stream.uniform()) < new - old + correction)
         return jnp.where(taken, candidate, position), jnp.where(taken, new, old), accepted + (taken & (turn > 0))

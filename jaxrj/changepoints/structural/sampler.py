@@ -117,11 +117,13 @@ class StructuralSampler(Observing):
         """Also each point's noise's mean and precision. Shifts and changes of scale take turns."""
         columns, cuts = passes.each(stream, state.level.shape[1], 1), windows.draw_cuts(stream, data.n, tuning.cuts)
         rest = state.trend + state.memory + state.regression
-        state = lax.cond(
-            index == 1,
-            lambda: shifts.shift(stream, state, state.values - state.level - rest, cuts, data),
+        residuals = state.values - state.level - rest
+        moves = (
             lambda: state,
+            lambda: shifts.shift(stream, state, residuals, cuts, data),
+            lambda: shifts.lift(columns, state, residuals, data),
         )
+        state = lax.switch(index * (1 + (state.turn[0] % 3 == 0)), moves)
         fitted, known = state.level + rest, data.weight * state.precision
         values = lax.cond(
             data.censored,
@@ -176,16 +178,20 @@ class StructuralSampler(Observing):
         residuals = state.residuals(self.factors) - centre
 
         def add(t: Array, carry: Any, given: Any) -> Any:
-            (rank, before, count, logs, agreements), (marks, residual, weight) = carry, given
+            (rank, before, jumped, sums), (marks, residual, weight, smooth, jump) = carry, given
             rank, sign = rank + (marks > 0), jnp.where(weight > 0, jnp.sign(residual), 0.0)
-            logs += jnp.where(weight > 0, passes.log(jnp.abs(residual) + 1e-9), 0.0)
-            return (rank, jnp.where(weight > 0, sign, before), count + (weight > 0), logs, agreements + sign * before), rank
+            size, smooth = jnp.where(weight > 0, passes.log(jnp.abs(residual) + 1e-9), 0.0), smooth - jumped - jump
+            terms = 1.0 * (weight > 0), size, sign * before, smooth, smooth**2
+            sums = tuple(total + term for total, term in zip(sums, terms, strict=True))
+            return (rank, jnp.where(weight > 0, sign, before), jumped + jump, sums), rank
 
-        start = jnp.zeros_like(state.k), *[0 * centre] * 4
-        (*_, count, logs, agreements), rank = passes.along(add, start, (state.marks, residuals, data.weight), data.n)
-        # For normal noise these two are its standard deviation and its correlation at lag 1.
-        size, correlation = noise.NORMAL_SD * elementary.exp(logs / count), jnp.sin(jnp.pi / 2 * agreements / count)
-        return state._replace(rank=rank, statistics=jnp.stack([centre, size, correlation, self._log_scale(state, data)]))
+        start = jnp.zeros_like(state.k), 0 * centre, state.level[0], (0 * centre,) * 5
+        given = state.marks, residuals, data.weight, state.level + state.trend + state.memory, state.jumps
+        (*_, (count, sizes, agreements, total, squares)), rank = passes.along(add, start, given, data.n)
+        # For normal noise the first two are its standard deviation and its correlation at lag 1.
+        found = noise.NORMAL_SD * elementary.exp(sizes / count), jnp.sin(jnp.pi / 2 * agreements / count)
+        wander = jnp.sqrt(jnp.maximum(squares / data.n - (total / data.n) ** 2, 1e-20))
+        return state._replace(rank=rank, statistics=jnp.stack([centre, *found, wander, self._log_scale(state, data)]))
 
     def observe(self, state: State, data: Data) -> Observation:
         rank = jnp.where(jnp.arange(self.size) < data.n, state.rank, self.slots + 1)
@@ -202,13 +208,13 @@ class StructuralSampler(Observing):
         snapshot = segments | {
             "locations": locations,
             "marks": jnp.concatenate([*marks, state.term_marks[:, starts].swapaxes(0, 1)], axis=1) > 0,
-            "free": jnp.concatenate([state.statistics[3:], state.free]),
+            "free": jnp.concatenate([state.statistics[4:], state.free]),
             "term_free": state.term_free,
             "shared": jnp.concatenate(state.coefficients)[: self.covariates],
         }
         scalars = {"noise": state.statistics[1], "correlation": state.statistics[2]}
         if self.wanders:
-            scalars["wander"] = data.terms.wander(state.free)
+            scalars["wander"] = state.statistics[3]
         scalars = {name: x[: self.monitored] if self.monitored > 1 else x[0] for name, x in scalars.items()}
         return Observation({"k": state.k} | scalars, snapshot, self.events(locations))
 

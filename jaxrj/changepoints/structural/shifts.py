@@ -1,15 +1,16 @@
-"""New places for changes in the level and the noise, with their sizes kept and the noise's components summed
-out. A point that changes sides usually needs another component, which `windows.resample` holds fixed."""
+"""Moves of a change's place and of a segment's height, with the noise's components summed out. A point whose
+level moves far usually needs another component, which the updates in `background` hold fixed."""
 
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jaxrj.changepoints.structural import passes
 from jaxrj.changepoints.structural.noise import Density
 from jaxrj.changepoints.structural.state import Data, State
 from jaxrj.changepoints.structural.windows import log_split
+from jaxrj.jump.compiled import once
 from jaxrj.jump.stream import Stream
 
 
@@ -79,3 +80,35 @@ def shift(stream: Stream, state: State, residuals: Array, cuts: Array, data: Dat
         move, zero > 0, (windows, left, taken, changes, state.level, state.precision, cuts), data.n, reverse=True
     )[1]
     return state._replace(level=level, precision=precision, **changes._asdict())
+
+
+def lift(stream: Stream, state: State, residuals: Array, data: Data) -> State:
+    """Propose a new height for each segment of each column's level in turn, by redrawing the jump into it. This
+    is how a run of outliers, or of points from a second mode, stops being taken for a short segment."""
+    density, streams = Density.of(state.mixture), stream.fork()
+    _, small, large = data.level_variances
+
+    def log_proposal(jump: Array) -> Array:
+        return passes.log(passes.exp(-0.5 * jump**2 * (1 - 1 / large)) + lax.rsqrt(large)) - 0.5 * jump**2 / large
+
+    def go_forward(t: Array, carry: Any, given: Any) -> Any:
+        """`rise` is what is proposed for the segment in hand, and `log_ratio` its ratio so far, less log u."""
+        (rise, log_ratio), (mark, jump, residual, precision) = carry, given
+        (u, v, w), variance = streams.uniforms_at(t, 3), jnp.where(mark == 1, small, large)
+        accepted = jnp.where((mark > 0) & (log_ratio + (jump**2 - (jump - rise) ** 2) / (2 * variance) > 0), rise, 0.0)
+        old, new = jump - accepted, passes.normal(u) * jnp.where(v < 0.5, 1.0, jnp.sqrt(large))
+        fresh = (old**2 - new**2) / (2 * variance) + log_proposal(old) - log_proposal(new) - passes.log(w)
+        rise, log_ratio = once(passes.where(mark > 0, (new - old, fresh), (rise, log_ratio)))
+        log_ratio += density.log(residual - rise, precision) - density.log(residual, precision)
+        return (rise, log_ratio), accepted
+
+    zero, given = 0 * state.jumps[0], (state.level_marks, state.jumps, residuals, data.weight * state.precision)
+    (rise, log_ratio), accepted = passes.along(go_forward, (zero, zero), given, data.n)
+
+    def move(t: Array, rise: Array, given: Any) -> Any:
+        mark, earlier, level, jump = given
+        return jnp.where(mark > 0, earlier, rise), (level + rise, jnp.where(mark > 0, jump + rise - earlier, 0.0))
+
+    given = state.level_marks, accepted, state.level, state.jumps
+    level, jumps = passes.along(move, jnp.where(log_ratio > 0, rise, 0.0), given, data.n, reverse=True)[1]
+    return state._replace(level=level, jumps=jumps)

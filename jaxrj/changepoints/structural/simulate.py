@@ -89,7 +89,7 @@ def draw_state(rng: np.random.Generator, design: Design, locations: NDArray[Any]
         mixture=mixture,
         free=free[0, :4],
         term_free=free[:, 4:],
-        statistics=np.zeros((4, columns)),
+        statistics=np.zeros((5, columns)),
         turn=np.int32(0),
     )
     return state._replace(values=state.values + state.level + state.trend + state.memory + state.regression)
@@ -106,7 +106,7 @@ def draw(rng: np.random.Generator, design: Design, locations: NDArray[Any], data
         "correlation": np.sin(np.pi / 2 * np.sum(signs[1:] * signs[:-1], axis=0) / design.n),
     }
     if design.family.wander:
-        parameters["wander"] = design.term_priors.wander(state.free) * scales
+        parameters["wander"] = np.std(state.level + state.trend + state.memory - state.jumps.cumsum(axis=0), axis=0) * scales
     signal = units.level(state.level + state.trend + centre)
     parameters = {name: own[: signal.shape[1]] for name, own in parameters.items()}
     return units.observe(state.values), signal, parameters | {"heights": signal[np.append(0, locations)]}

@@ -84,7 +84,7 @@ def first_state(design: Design, values: NDArray[Any], seen: NDArray[Any], size: 
         mixture=Mixture(*np.moveaxis(mixtures, 0, -1)),
         free=np.zeros((4, columns)),
         term_free=np.zeros((len(paths), 2, columns)),
-        statistics=np.zeros((4, columns)),
+        statistics=np.zeros((5, columns)),
         turn=np.int32(0),
     )
     return state, steps

@@ -6,7 +6,6 @@ A *term* is a coefficient that may jump. Term 0 is the slope, and the others mul
 says that a change touches one column's level, noise or term.
 """
 
-import math
 from typing import Any, NamedTuple
 
 BLOCK = 8  # shared coefficients that are drawn together
@@ -40,11 +39,6 @@ class Terms(NamedTuple):
     odds: Any  # (terms, columns, 1): of a mark
     low: Any  # (terms, 6, columns, 1): the bounds of the parameters in `background.Parameters`
     high: Any
-
-    def wander(self, free: Any) -> Any:
-        """The level's, in each column of one chain's `State.free`."""
-        low, high = self.low[0, 3, :, 0], self.high[0, 3, :, 0]
-        return math.e ** (low + (high - low) / (1 + math.e ** -free[3]))
 
 
 class Regressors(NamedTuple):
@@ -109,7 +103,7 @@ class State(NamedTuple):
     mixture: Mixture
     free: Any  # (4, columns): the background's parameters that all terms share, unconstrained
     term_free: Any  # (terms, 2, columns)
-    statistics: Any  # (4, columns): the noise's median, size and correlation, and the mixture's log scale
+    statistics: Any  # (5, columns): the noise's median, size and correlation; the wander; the log scale
     turn: Any  # the number of steps taken
 
     def _effects(self, first: int) -> Any:
