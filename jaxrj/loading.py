@@ -2,9 +2,11 @@
 
 import importlib
 import os
+import zipfile
 from typing import Any
 
 from jaxrj.run import storage
+from jaxrj.run.checkpoint import SavedDraws
 
 # Importing a kind's modules also defines the settings that its files name.
 _KINDS = {
@@ -16,7 +18,10 @@ _KINDS = {
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The fit or filter result that `save` wrote to `path`. Nothing in the file is run."""
+    """The fit or filter result that `save` wrote to `path`, or the draws in a checkpoint. Nothing in the
+    file is run."""
+    if zipfile.is_zipfile(os.path.expanduser(path)):
+        return SavedDraws.read(path)
     tree = storage.read(path)
     kind = tree.attrs["jaxrj_kind"]
     if kind not in _KINDS:

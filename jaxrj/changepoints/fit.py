@@ -148,12 +148,15 @@ class ChangepointFit(Fit):
         found = [reduce(predictive.draw(rng, self, points.part(part), count)) for part in parts if len(part)]
         return np.concatenate(found, axis=1).reshape(-1, *np.shape(x), *self.observed["y"].shape[1:])
 
+    def predictive_draws(self, x: Any, count: int, seed: int = 0, *, data: Any = None) -> NDArray[Any]:
+        """`(count, points)`: draws of a new observation at each x, which may lie in the future. A model with
+        covariates, exposure or trials needs their values at any new x, in `data`."""
+        return self._predictive(x, data, seed, integer("count", count, 1), lambda draws: draws)
+
     def predict(self, x: Any, seed: int = 0, *, data: Any = None) -> NDArray[Any]:
-        """One draw of a new observation at each x, which may lie in the future. A model with covariates,
-        exposure or trials needs their values at any new x, in `data`."""
-        draws = self._predictive(x, data, seed, 64, lambda draws: draws)
-        chosen = np.random.default_rng(seed).integers(64, size=(1, *np.shape(x), *[1] * (self.observed["y"].ndim - 1)))
-        return np.take_along_axis(draws, chosen, axis=0)[0]
+        """One independent draw of a new observation at each x."""
+        draws, shape = self.predictive_draws(x, 64, seed, data=data), np.shape(x) + (1,) * bool(self.column_names)
+        return np.take_along_axis(draws, np.random.default_rng(seed).integers(64, size=(1, *shape)), axis=0)[0]
 
     def mean(self, x: Any, *, data: Any = None) -> NDArray[Any]:
         """Of a new observation at each x, from 4,000 draws."""
@@ -169,11 +172,15 @@ class ChangepointFit(Fit):
         """A table of `changes`, or of the `most` largest."""
         return summary.table(self, changes, most)
 
+    def describe(self, table: list[str], interface: str) -> list[str]:
+        """All but the first line of a summary, around a `table` of changes."""
+        return summary.lines(self, table, interface)
+
     def summary(self) -> str:
         missing = int((~self._seen).sum())
         gaps = f" ({missing:,} missing)" if missing else ""
         first = f"Changepoints in {len(self._seen):,} points{gaps}, {self.family_name} family."
-        return "\n".join([first, *summary.lines(self, self.describe_changes(self.changes, _MOST_ROWS), "python")])
+        return "\n".join([first, *self.describe(self.describe_changes(self.changes, _MOST_ROWS), "python")])
 
     def verdict(self) -> str:
         if self.diagnostics.exact:
@@ -181,7 +188,7 @@ class ChangepointFit(Fit):
         return super().verdict()
 
     def plot(self, x_label: str | None = None, y_label: str | None = None) -> Any:
-        """The data with the signal and its band, the probability of a change, and P(k)."""
+        """The data with the signal and its band, any cycles and covariates, the probability of a change, and P(k)."""
         from jaxrj.plots.changepoints import plot_changepoints
 
         return plot_changepoints(

@@ -27,6 +27,7 @@ def _fields(fit: Any) -> dict[str, Any]:
         spreads = {name: np.quantile(a, _SPREAD, (0, 1)) for name, a in fit.scalars.items() if name != "k"}
         fields |= {"converged": fit.converged, "k_probability": fit.k_probability}
         fields |= {"diagnostics": vars(fit.diagnostics)}
+        fields |= {"caveats": [caveat._asdict() for caveat in fit.caveats_for("command")]}
     named = {name: dict(zip(("low", "median", "high"), q, strict=True)) for name, q in spreads.items()}
     return fields | {"parameters": named}
 
@@ -51,22 +52,18 @@ def changepoint_report(fit: Any, min_size: float | None = None, every: bool = Fa
     table = fit.describe_changes(changes, None if every else _MOST_ROWS)
     if len(changes) > _MOST_ROWS and not every:
         table[-1] = f"These are the {_MOST_ROWS} largest of {len(changes):,}. Pass --all, or --min-size."
-    lines = [
-        f"{fit.family_name} family.",
-        *fit.notes.get("remarks", ()),
-        fit.describe_count("changes"),
-        *([f"Of these, changes in level of at least {min_size:g}:"] if min_size else []),
-        *table,
-        *fit.describe_parameters(),
-        fit.verdict(),
-    ]
+    table = [f"Of these, changes in level of at least {min_size:g}:"] * bool(min_size) + table
+    lines = [f"{fit.family_name} family.", *fit.describe(table, "command")]
 
     def draw() -> Any:
         from jaxrj.plots.changepoints import plot_changepoints
 
-        return plot_changepoints(fit, fit.notes.get("x_label"), fit.notes.get("y_label"), changes)
+        return plot_changepoints(fit, fit.notes.get("x_label"), fit.notes.get("y_label"), changes, "command")
 
     fields = {"family": fit.family_name.lower(), "changes": [vars(change) for change in changes]}
+    fields |= {"periods": fit.periods, "outliers": np.flatnonzero(fit.outlier_probability > 0.5)}
+    fields |= {"newest_unusual": fit.newest_unusual}
+    fields |= {"coefficients": {name: values.mean(axis=0) for name, values in fit.coefficients.items()}}
     return Report(fit, lines, _fields(fit) | fields, draw)
 
 

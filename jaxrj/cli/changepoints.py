@@ -13,8 +13,10 @@ from jaxrj.cli.process import BAD_INPUT, say, start_jax, warn
 if TYPE_CHECKING:
     from jaxrj.cli.reading import Series
 
-_FAMILIES = ("auto", "exponential", "gaussian", "robust", "poisson", "binomial", "gamma", "linear")
+_FAMILIES: tuple[str, ...] = ("auto", "exponential", "gaussian", "robust", "poisson", "binomial", "gamma", "linear")
+_FAMILIES += ("structural", "outline")
 Family = enum.StrEnum("Family", _FAMILIES)  # type: ignore[misc]
+Transform = enum.StrEnum("Transform", ("identity", "sqrt", "log", "logit"))  # type: ignore[misc]
 
 
 @options.with_common
@@ -35,6 +37,26 @@ def changepoints(
             case_sensitive=False,
         ),
     ] = Family("auto"),  # noqa: B008
+    period: Annotated[
+        list[str] | None,
+        option(
+            "--period",
+            "P",
+            "The length of a cycle, in the units of the time (days, for dates), or none. Repeatable. "
+            "By default cycles are found from the data.",
+        ),
+    ] = None,
+    covariate: Annotated[
+        list[str] | None, option("--covariate", "NAME", "A column that helps explain the values. Repeatable.")
+    ] = None,
+    breaking: Annotated[
+        list[str] | None,
+        option("--breaking", "NAME", "A covariate whose effect may change, or none. By default any may."),
+    ] = None,
+    transform: Annotated[
+        Transform | None,
+        option("--transform", "NAME", "The scale on which effects add: identity, sqrt, log or logit."),
+    ] = None,
     exposure: Annotated[str | None, option("--exposure", "NAME", "The column of Poisson exposures.")] = None,
     trials: Annotated[str | None, option("--trials", "NAME", "The column of binomial trials.")] = None,
     min_length: Annotated[int, option("--min-length", "N", "The fewest points in a segment.", min=1)] = 1,
@@ -49,6 +71,7 @@ def changepoints(
     \b
     Examples:
       jaxrj changepoints latency.csv --plot latency.png
+      jaxrj changepoints sales.csv --column units --covariate price --period 7
       jaxrj changepoints probes.csv --column rtt --by host --missing negative --json
 
     With --by, --plot fit.png writes fit-LABEL.png for each group, and --save does likewise.
@@ -57,7 +80,8 @@ def changepoints(
 
     outputs = Outputs(file, common.plot, common.save)
     data = {name: given for name, given in (("exposure", exposure), ("trials", trials)) if given}
-    name = _family_name(family.value, data)
+    name, periods = _family_name(family.value, data, transform), _periods(period)
+    data |= {f"covariate:{each}": each for each in covariate or ()}
     if by is None:
         groups = {"": reading.read_series(file, column, time, data=data, **common.reading)}
     else:
@@ -74,11 +98,13 @@ def changepoints(
     from jaxrj.cli.answers import changepoint_report
 
     reports.warn_of_sentinels(np.concatenate([series.y for series in groups.values()]))
-    chosen = None if name == "auto" else getattr(jaxrj.families, name.capitalize())()
-    model = jaxrj.Changepoints(chosen, k_max=k_max, min_length=min_length)
+    settings = {"transform": transform.value} if transform else {}
+    chosen = None if name == "auto" else getattr(jaxrj.families, name.capitalize())(**settings)
+    breaking = [] if breaking == ["none"] and "none" not in (covariate or ()) else breaking
+    model = jaxrj.Changepoints(chosen, k_max=k_max, min_length=min_length, period=periods, breaking=breaking)
     if by is None:
         series = groups[""]
-        fit = jaxrj.sample(model, series.y, series.x, data=series.data or None, **common.sampling)
+        fit = jaxrj.sample(model, series.y, series.x, data=_data(series), **common.sampling)
         fit.notes |= reports.notes_on(file, series)
         return changepoint_report(fit, min_size, every).deliver(outputs, common.as_json)
 
@@ -98,15 +124,30 @@ def changepoints(
     return BAD_INPUT if len(found) < len(groups) else max(report.status for report in found.values())
 
 
-def _family_name(name: str, data: dict[str, str]) -> str:
-    """--exposure and --trials each belong to one family, and so choose it."""
+def _family_name(name: str, data: dict[str, str], transform: str | None) -> str:
+    """Refuse options that the family doesn't take."""
     if len(data) > 1:
         raise ValueError("--exposure is for counts of events and --trials for successes. Pass only one.")
     for key, owner in (("exposure", "poisson"), ("trials", "binomial")):
-        if key in data and name not in ("auto", owner):
+        if key in data and name not in ("auto", "structural", owner):
             raise ValueError(f"--{key} is for --family {owner}, not {name}.")
-        name = owner if key in data else name
-    return name
+    if transform and name not in ("auto", "structural"):
+        raise ValueError(f"--transform is for --family structural, not {name}.")
+    return "structural" if transform else name
+
+
+def _periods(given: list[str] | None) -> list[float] | None:
+    try:
+        return None if not given else [] if given == ["none"] else [float(each) for each in given]
+    except ValueError:
+        raise ValueError(f"--period takes numbers, such as 7 or 365.25 days, or none; not {given}.") from None
+
+
+def _data(series: "Series") -> dict[str, Any] | None:
+    """As `jaxrj.sample` takes it, with the covariates in one table."""
+    data = {key: values for key, values in series.data.items() if ":" not in key}
+    covariates = {key.partition(":")[2]: values for key, values in series.data.items() if ":" in key}
+    return data | ({"covariates": covariates} if covariates else {}) or None
 
 
 def _fit_groups(model: Any, groups: dict[str, "Series"], sampling: dict[str, Any]) -> dict[str, Any]:
@@ -116,13 +157,14 @@ def _fit_groups(model: Any, groups: dict[str, "Series"], sampling: dict[str, Any
     usable = {}
     for label, series in groups.items():
         try:
-            model.check(series.y, series.x, series.data or None)
+            model.check(series.y, series.x, _data(series))
         except ValueError as error:
             refuse_group(label, error)
         else:
             usable[label] = series
     if not usable:
         return {}
-    ys, xs, data = ({label: getattr(s, part) for label, s in usable.items()} for part in ("y", "x", "data"))
+    ys, xs = ({label: getattr(series, part) for label, series in usable.items()} for part in "yx")
+    data = {label: _data(series) for label, series in usable.items()}
     with warnings.catch_warnings(action="ignore", category=jaxrj.ConvergenceWarning):
         return jaxrj.sample_many(model, ys, xs, data=data if any(data.values()) else None, **sampling)

@@ -35,6 +35,8 @@ def show(
     from jaxrj.cli import answers
 
     fit = _load(file)
+    if not hasattr(fit, "kind"):
+        raise ValueError(f"{file} is a checkpoint, not a fit. In Python, jaxrj.load opens its draws.")
     component = getattr(fit.model, "component", None)
     kind = "volatility" if type(component).__name__ == "Volatility" else fit.kind
     for name, given, owner in (

@@ -28,9 +28,10 @@ def plot_changepoints(
     x_label: str | None = None,
     y_label: str | Sequence[str] | None = None,
     changes: "Changes | None" = None,
+    interface: str = "python",
 ) -> Figure:
     """`y_label` may name each of several columns. Of many columns, those that change most are shown.
-    `changes` are the ones to mark, by default `fit.changes`."""
+    `changes` are the ones to mark, by default `fit.changes`. Remedies are for the `interface`."""
     changes = fit.changes if changes is None else changes
     x, unit = _positions(fit.observed["x"])
     y = fit.observed["y"].reshape(len(x), -1)
@@ -42,21 +43,33 @@ def plot_changepoints(
     shown = np.sort(np.argsort(-moving, kind="stable")[:_MOST_COLUMNS])
     names = _names(y_label, y.shape[1], per)
 
-    heights = [max(3.6 / len(shown), 1.4)] * len(shown) + [1.2, 1.2]
+    parts = {"cycles": fit.season, "covariates": fit.covariate_effect}
+    parts = {name: part.reshape(y.shape) for name, part in parts.items() if part.any()}
+    apart = len(parts) + 1 if parts and len(shown) == 1 else 0  # panels for the whole fit and for its parts
+    caption = _caption(fit, interface, len(shown), bool(parts) and not apart)
+    heights = [2.2] * bool(apart) + [max((2.4 if apart else 3.6) / len(shown), 1.4)] * len(shown)
+    heights += [1.1] * max(apart - 1, 0) + [1.2, max(1.2, 0.17 * caption.count("\n"))]
     figure = style.figure(10, sum(heights) + 1.4)
     grid = figure.add_gridspec(len(heights), 2, height_ratios=heights)
     panels = [figure.add_subplot(grid[0, :])]
-    panels += [figure.add_subplot(grid[row, :], sharex=panels[0]) for row in range(1, len(shown) + 1)]
+    panels += [figure.add_subplot(grid[row, :], sharex=panels[0]) for row in range(1, len(heights) - 1)]
     bins = _bins(x)
     guides = [x[change.index] for change in changes if len(changes) <= _MOST_GUIDES]
-    for axes, column in zip(panels, shown, strict=False):
-        _data(axes, x, y[:, column], bins)
-        _signal(axes, x, signal[:, column], band[..., column], bins, "slopes" in fit.states)
-        _frame(axes, x, y[:, column], signal[:, column], bins)
+    adjusted, sloped = y - sum(parts.values()), "slopes" in fit.states
+    if apart:
+        _parts(panels, x, y[:, 0], signal[:, 0], parts, bins, names[0])
+        names = [f"less {' and '.join(parts)}"]
+    for axes, column in zip(panels[bool(apart) :], shown, strict=False):
+        _data(axes, x, adjusted[:, column], bins)
+        _signal(axes, x, signal[:, column], band[..., column], bins, sloped)
+        _frame(axes, x, adjusted[:, column], signal[:, column], bins)
+        if y.shape[1] == 1 and 0 < (far := fit.outlier_probability > 0.5).sum() <= _MOST_GUIDES:
+            axes.plot(x[far], adjusted[far, 0], "o", color="0.25", fillstyle="none", mew=0.7, label="outlier")
+        style.label(axes, y=textwrap.fill(names[column], int(11 * heights[bool(apart)]), max_lines=3))
+    for axes in panels[:-1]:
         for at in guides:
             axes.axvline(at, color=style.ACCENT, linewidth=0.7, alpha=0.35, zorder=0)
         axes.tick_params(labelbottom=False)
-        style.label(axes, y=textwrap.fill(names[column], int(11 * heights[0]), max_lines=3))
     _probability(panels[-1], fit, x, bins)
     _intervals(panels[-1], changes, x)
     style.label(panels[-1], " ".join(filter(None, [x_label, unit])), "P(change)")
@@ -71,12 +84,34 @@ def plot_changepoints(
     panels[-1].set_xlim(x[0] - margin, x[-1] + margin)
 
     keys = {name: key for axes in panels for key, name in zip(*axes.get_legend_handles_labels(), strict=True)}
-    figure.legend(keys.values(), keys, loc="outside upper center", ncols=7, frameon=False, fontsize="small")
+    figure.legend(keys.values(), keys, loc="outside upper center", ncols=8, frameon=False, fontsize="small")
     style.count_bars(figure.add_subplot(grid[-1, 0]), fit.k_probability, "changes")
-    hidden = [f"The {len(shown)} of {y.shape[1]} columns that change most are shown."]
-    _caption(figure.add_subplot(grid[-1, 1]), fit, hidden * (len(shown) < y.shape[1]))
+    axes, look = figure.add_subplot(grid[-1, 1]), {"fontsize": "small", "linespacing": 1.4, "parse_math": False}
+    axes.text(0, 1, caption, va="top", color=style.ACCENT if fit.caveats else "0.2", in_layout=False, **look)
+    axes.set_axis_off()
     figure.align_ylabels()
     return figure
+
+
+def _parts(
+    panels: list[Axes],
+    x: NDArray[Any],
+    y: NDArray[Any],
+    signal: NDArray[Any],
+    parts: dict[str, NDArray[Any]],
+    bins: NDArray[Any],
+    name: str,
+) -> None:
+    """The data with the whole fit in the first panel, and each part in one of its own after the signal's."""
+    whole = signal + sum(part[:, 0] for part in parts.values())
+    look: dict[str, Any] = {"color": style.PART, "linewidth": 0.8 if len(x) < 1000 else 0.4}
+    _data(panels[0], x, y, bins)
+    panels[0].plot(x, whole, label="whole fit", **look)
+    _frame(panels[0], x, y, whole, bins)
+    style.label(panels[0], y=textwrap.fill(name, 24, max_lines=3))
+    for axes, (title, part) in zip(panels[2:], parts.items(), strict=False):
+        axes.plot(x, part[:, 0], **look)
+        style.label(axes, y=title)
 
 
 def _positions(x: NDArray[Any]) -> tuple[NDArray[Any], str | None]:
@@ -178,10 +213,10 @@ def _intervals(axes: Axes, changes: "Changes", x: NDArray[Any]) -> None:
         axes.plot(at, sure, "o", color=style.ACCENT, markersize=size, label="change, with its interval")
 
 
-def _caption(axes: Axes, fit: "ChangepointFit", more: list[str]) -> None:
-    lines = [f"{fit.family_name} family.", fit.describe_count("changes"), *more]
+def _caption(fit: "ChangepointFit", interface: str, shown: int, adjusted: bool) -> str:
+    lines, columns = [f"{fit.family_name} family.", fit.describe_count("changes")], len(fit.column_names)
+    lines += [f"The {shown} of {columns} columns that change most are shown."] * (shown < columns)
+    lines += ["Cycles and covariates are taken out of the data."] * adjusted
+    lines += [caveat.message for caveat in fit.caveats_for(interface) if caveat.code != "not converged"]
     lines += [] if fit.converged else ["NOT CONVERGED: treat the results as rough."]
-    colour = "0.2" if fit.converged else style.ACCENT
-    text = "\n".join(textwrap.fill(line, 72) for line in lines)
-    axes.text(0, 0.95, text, va="top", fontsize="small", color=colour, linespacing=1.6, in_layout=False)
-    axes.set_axis_off()
+    return "\n".join(textwrap.fill(line, 72) for line in lines)

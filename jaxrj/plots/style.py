@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-DATA, ESTIMATE, ACCENT = "#7a8290", "#1f63b4", "#d1561b"
+DATA, ESTIMATE, ACCENT, PART = "#7a8290", "#1f63b4", "#d1561b", "#2a8a6b"
 
 
 def figure(width: float = 10, height: float = 6) -> Figure:

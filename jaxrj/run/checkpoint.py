@@ -8,6 +8,7 @@ import os
 import time
 import warnings
 import zipfile
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -48,6 +49,11 @@ def _outline(value: Any) -> Any:
     return type(value).__name__, {name: x for name, x in fields if isinstance(x, int | float | str)}
 
 
+def _stated(model: str) -> Any:
+    """A model's fields that aren't None, so that a later release's new options don't make it another."""
+    return json.loads(model, object_hook=lambda fields: {name: x for name, x in fields.items() if x is not None})
+
+
 def _plain(sampler: Any) -> dict[str, Any]:
     """The fields of a sampler that adaptation may have changed."""
     fields = {field.name: getattr(sampler, field.name) for field in dataclasses.fields(sampler)}
@@ -70,6 +76,37 @@ def _probe(ensemble: Ensemble) -> float:
     return float(_first_loglikelihood(ensemble.sampler, ensemble.states, ensemble.data))
 
 
+def _open(path: Path) -> tuple[dict[str, Any], Arrays]:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as saved:
+            arrays = dict(saved)
+        header = json.loads(str(arrays["header"]))
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        raise ValueError("is truncated, damaged or not a checkpoint") from error
+    if header["format"] > FORMAT:
+        raise ValueError("is from a newer jaxrj")
+    return header, arrays
+
+
+@dataclasses.dataclass(frozen=True)
+class SavedDraws:
+    """What a checkpoint holds, as the sampler keeps it: indices count observed points only. Padded states are
+    thinned to the draws numbered in `kept`. `warming_up` says that these draws would have been discarded."""
+
+    draws: Arrays
+    kept: Any
+    warming_up: bool
+
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> "SavedDraws":
+        try:
+            header, arrays = _open(Path(path).expanduser())
+        except ValueError as error:
+            raise ValueError(f"{path} {error}.") from error
+        draws = {name.partition(".")[2]: a for name, a in arrays.items() if name.startswith(("scalar.", "snapshot."))}
+        return cls(draws, arrays.get("kept", np.zeros(0, int)), header["stage"][0] != "sampling")
+
+
 class Checkpoint:
     """`header` describes the saved run, and is None if there is none. Opening refuses any other file."""
 
@@ -89,15 +126,12 @@ class Checkpoint:
 
     def _read(self) -> dict[str, Any]:
         try:
-            with self.path.open("rb") as file, np.lib.npyio.NpzFile(file) as saved:
-                self._arrays = dict(saved)
-            header = json.loads(str(self._arrays["header"]))
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-            raise self._refuse("is truncated, damaged or not a checkpoint") from error
-        if header["format"] > FORMAT:
-            raise self._refuse("is from a newer jaxrj")
+            header, self._arrays = _open(self.path)
+        except ValueError as error:
+            raise self._refuse(str(error)) from error
         for name, value in self._identity.items():
-            if (was := header["identity"][name]) != value:
+            was = header["identity"][name]
+            if _stated(was) != _stated(value) if name == "model" else was != value:
                 other = {"data": "other data", "model": "another model"}.get(name, f"{name}={was}")
                 raise self._refuse(f"belongs to a run with {other}")
         if (draws := self.request.draws) != header["asked"]:
@@ -117,14 +151,15 @@ class Checkpoint:
             return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
 
         leaves, structure = jax.tree.flatten((start.data, start.tuning, start.states))
-        if len(leaves) != header["leaves"]:
-            raise self._refuse("is from a sampler that this jaxrj doesn't have")
+        ranks = all(arrays.get(f"leaf.{place}", leaf).ndim == np.ndim(leaf) for place, leaf in enumerate(map(np.asarray, leaves)))
+        if len(leaves) != header["leaves"] or not ranks or header["sampler"].keys() != _plain(start.sampler).keys():
+            raise self._refuse("is from a sampler that this jaxrj doesn't have. jaxrj.load opens its draws")
         leaves = [arrays.get(f"leaf.{place}", leaf) for place, leaf in enumerate(leaves)]
         ensemble = Ensemble(
             _restored(start.sampler, header["sampler"]), *jax.tree.unflatten(structure, leaves)
         )
         if not np.isclose(_probe(ensemble), header["probe"], rtol=1e-6, atol=1e-6, equal_nan=True):
-            raise self._refuse("belongs to a run with another likelihood")
+            raise self._refuse("belongs to a run with another likelihood. jaxrj.load opens its draws")
         record = blank
         if header["draws"]:
             parts = [named("scalar.")], [(arrays["kept"], named("snapshot."))]

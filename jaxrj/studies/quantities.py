@@ -59,6 +59,9 @@ def _of_signal(signal: NDArray[Any], y: NDArray[Any]) -> Arrays:
 
 
 def _changepoints(fit: Any, truth: Truth, parameters: Arrays) -> Arrays:
+    if fit.family_name == "Structural":  # whose level between changes isn't among the draws
+        first = parameters["heights"][:, 0].reshape(DRAWS + 1, -1)[:, 0]
+        return {"first level": first, "distance to y": np.abs(first - np.ravel(truth.y)[0])}
     curves = Curves({name: values[None] for name, values in parameters.items()}, inputs.as_numbers(truth.x))
     segment = np.repeat(np.arange(len(curves.start)), curves.end - curves.start).reshape(-1, curves.n)
     return _of_signal(curves.level(segment, np.arange(curves.n)), truth.y)

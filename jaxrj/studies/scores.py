@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxrj.run import inputs
-from jaxrj.run.simulation import simulate
 
 Scores = dict[str, float]
 
@@ -83,13 +82,7 @@ def predictive(fit: Any, truth: Any, seed: int) -> Scores:
     y = inputs.observations(truth.y)[unseen]
     if fit.kind == "density":
         return {"log_predictive": np.mean(fit.log_density(y.ravel(), x[unseen]))}
-    data = getattr(truth, "data", None)
-    names = simulate(fit.model, x, data=data).parameters.keys()
-    draws = {name: a[:, fit.kept] for name, a in fit.scalars.items()} | fit.states
-    copies = []
-    for row in np.linspace(0, draws["k"].size - 1, _PREDICTIVE_DRAWS).astype(int).tolist():
-        given = {name: draws[name][divmod(row, len(fit.kept))] for name in names}
-        copies.append(simulate(fit.model, x, seed=seed + row, given=given, data=data).y[unseen])
+    copies = fit.predictive_draws(x[unseen], _PREDICTIVE_DRAWS, seed)
     # E|Y - y| - E|Y - Y'| / 2, with the pairs' distances summed through the order statistics.
     ordered, size = np.sort(copies, axis=0), len(copies)
     spread = np.tensordot(2 * np.arange(size) - size + 1, ordered, 1) / (size * (size - 1))

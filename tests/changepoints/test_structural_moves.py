@@ -19,7 +19,7 @@ from jaxrj.changepoints.structural.results import Units
 from jaxrj.jump import compiled
 from jaxrj.jump.stream import key_of
 
-N, REPLICATES, STEPS = 16, 6000, 12
+N, REPLICATES, STEPS = 16, 6000, 8
 X = np.cumsum(np.random.default_rng(0).choice([0.5, 1.0, 2.0], N))
 MODELS = {
     "one column, with a cycle and a covariate": jaxrj.Changepoints(

@@ -103,4 +103,4 @@ def wanders(found: Assessment, slack: float = 0.0) -> bool:
         steps = 0.5 * (rest @ rest - n) - costs[order[:count]].sum()
         worst = max(worst, _log_wander_factor(rest, kept) - steps + _MARGIN)
     # Steps in a hard floor are far better evidenced than this normal approximation knows.
-    return worst > slack + 2 * _MARGIN * isinstance(found.family, Exponential)
+    return worst > slack + 1.5 * _MARGIN * isinstance(found.family, Exponential)

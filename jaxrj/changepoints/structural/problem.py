@@ -24,8 +24,8 @@ from jaxrj.run.record import Arrays, Record
 if TYPE_CHECKING:
     from jaxrj.changepoints.model import Changepoints
 
-_WORK = 1.2e6  # steps × values, after which a run gives up
-_FEWEST_STEPS, _MOST_STEPS = 256, 4096
+_WORK = 2e7  # for each column, after which a run gives up: about 20 CPU seconds with two blocks of chains
+_FEWEST_STEPS, _MOST_STEPS = 96, 2048
 _OPEN = 1e3  # in spreads: how far an interval with no end reaches
 
 
@@ -39,14 +39,17 @@ class StructuralProblem:
         self.design = Design.of(model, series.x, series.data.get("covariates"), notes["covariates"])
         self.fewest, self.most = model.count_range(self.n)
         values = self.n * len(self.design.responses)
+        block = 32 if values <= 2**11 else 16 if values <= 2**16 else 8
+        # A step's cost, in values of the plainest series. Narrow blocks are slower, and terms cost their padding.
+        cost = values * max(block, 24) * (1 + (2 + len(self.design.terms)) * self.size / self.n / 16)
         self.plan = Plan(
-            block=32 if values <= 2**12 else 16 if values <= 2**16 else 8,
+            block=block,
             device_chains=256,
             series_chains=32,
-            chunk=8,
-            warmup=(8, 8, 16),
-            first_check=48,
-            most_steps=int(np.clip(_WORK / values, _FEWEST_STEPS, _MOST_STEPS)),
+            chunk=4,
+            warmup=(4, 6, 10),
+            first_check=24,
+            most_steps=int(np.clip(_WORK * len(self.family.responses) / cost, _FEWEST_STEPS, _MOST_STEPS)),
             snapshot_bytes=2**26,
             whole_states=int(np.clip(2**22 / values / (4 + len(self.design.terms)), 1, 256)),
             padding={"locations": -1, "marks": False} | dict.fromkeys(("level", "jumps", "precision", "paths", "earlier"), 1.0),

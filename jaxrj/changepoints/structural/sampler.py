@@ -1,4 +1,4 @@
-"""One step of the general model's sampler: two sweeps of a partially collapsed Gibbs sampler."""
+"""One step of the general model's sampler: four sweeps of a partially collapsed Gibbs sampler."""
 
 import dataclasses
 from typing import Any
@@ -12,8 +12,12 @@ from jaxrj.changepoints.structural.background import Background, Point
 from jaxrj.changepoints.structural.state import COEFFICIENT, Data, State, Tuning
 from jaxrj.changepoints.target import Observing
 from jaxrj.jump import elementary
+from jaxrj.jump.compiled import once
 from jaxrj.jump.stream import Stream
 from jaxrj.run.protocol import Observation, StepInfo
+
+
+SWEEPS = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,27 +48,37 @@ class StructuralSampler(Observing):
         seeds, state = Stream.from_key(keys).seed(), jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), states)
         discount = 0.5 * (1 - inverse_temperature) * jnp.log(data.n)
         data = data._replace(changes=data.changes._replace(discount=discount))
-        streams, turn = Stream(seeds), state.turn[0]
-        other = jnp.where(data.terms.count > 1, 1 + turn % jnp.maximum(data.terms.count - 1, 1), 0)
+        streams = Stream(seeds)
 
-        def sweep(index: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
-            state, accepted = self._sweep(streams.at(index), carry[0], data, tuning, index, index * other)
-            return state, carry[1] + accepted.sum(axis=0, dtype=jnp.int32)
+        def sweep(index: Array, carry: Any) -> Any:
+            turn = SWEEPS * state.turn[0] + index
+            *rest, accepted = self._sweep(streams.at(index), *carry[:2], data, tuning, turn)
+            return *rest, carry[2] + accepted.sum(axis=0, dtype=jnp.int32)
 
-        state, accepted = lax.fori_loop(jnp.int32(0), jnp.int32(2), sweep, (state, jnp.zeros_like(state.k)))
+        start = state, state.regression, jnp.zeros_like(state.k)
+        state, _, accepted = lax.fori_loop(jnp.int32(0), jnp.int32(SWEEPS), sweep, start)
         state = self._summarise(state._replace(turn=state.turn + 1), data)
-        proposed = jnp.full_like(accepted, 2 * state.level.shape[1] * tuning.proposals)
+        proposed = jnp.full_like(accepted, SWEEPS * state.level.shape[1] * tuning.proposals)
         info = StepInfo({"parameters": (accepted, proposed)}, state.k >= self.slots)
         return jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), state), info
 
     def _sweep(
-        self, stream: Stream, state: State, data: Data, tuning: Tuning, index: Array, term: Array
-    ) -> tuple[State, Array]:
-        state, offsets, precision = self._update_noise(stream, state, data, tuning, index)
+        self, stream: Stream, state: State, regression: Array, data: Data, tuning: Tuning, turn: Array
+    ) -> tuple[State, Array, Array]:
+        """`regression` is `state.regression`, kept up to date. Every other sweep is the slope's, and the other
+        terms take turns in between."""
+        others = data.terms.count - 1
+        term = jnp.where((turn % 2 == 1) & (others > 0), 1 + turn // 2 % jnp.maximum(others, 1), 0)
+        state, offsets, precision = self._update_noise(stream, state, regression, data, tuning, turn)
+        if self.factors:
+            residuals = state.values - offsets - state.level - state.trend - state.memory - regression
+            loadings, left = self._draw_factors(stream, state, residuals, precision)
+            state, regression = state._replace(loadings=loadings), regression + residuals - left
         columns, slope = passes.each(stream, state.level.shape[1], 1), term == 0
         path, loading, mean = passes.row((state.paths, state.loadings, data.terms.mean), term)
         regressor = jnp.where(slope, 0.0, loading)
-        y = state.values - offsets - state.regression + regressor * (path - mean)
+        regression -= regressor * (path - mean)
+        y = state.values - offsets - regression
         points = Point(y - jnp.where(slope, 0.0, state.trend), precision, regressor, data.elapsed)
         options = state.level_marks + COEFFICIENT * passes.row(state.term_marks, term)
 
@@ -89,12 +103,8 @@ class StructuralSampler(Observing):
         cuts = windows.draw_cuts(stream, data.n, tuning.cuts)
         options, marks, k = windows.resample(stream, model, points, options, state.marks, state.k, cuts, data)
         if data.regressors is not None:
-            coefficients, loadings, y = lax.cond(
-                slope & (data.regressors.count > 0),
-                lambda: _update_block(columns, state, model, points, options, 2 * state.turn[0] + index),
-                lambda: (state.coefficients, state.loadings, points.y),
-            )
-            state, points = state._replace(coefficients=coefficients, loadings=loadings), points._replace(y=y)
+            state, added = _update_block(columns, state, model, points, options, turn)
+            points, regression = points._replace(y=points.y - added), regression + added
 
         level, trend, jumps, path, memory = model.draw_paths(columns, points, options)
         marked = (options >= COEFFICIENT).astype(options.dtype)
@@ -109,21 +119,23 @@ class StructuralSampler(Observing):
             marks=marks,
             k=k,
         )
-        return state, accepted
+        return state, regression + regressor * path, accepted
 
     def _update_noise(
-        self, stream: Stream, state: State, data: Data, tuning: Tuning, index: Array
+        self, stream: Stream, state: State, regression: Array, data: Data, tuning: Tuning, turn: Array
     ) -> tuple[State, Array, Array]:
-        """Also each point's noise's mean and precision. Shifts and changes of scale take turns."""
+        """Also each point's noise's mean and precision. Changes of scale, shifts and lifts take turns."""
         columns, cuts = passes.each(stream, state.level.shape[1], 1), windows.draw_cuts(stream, data.n, tuning.cuts)
-        rest = state.trend + state.memory + state.regression
+        rest = state.trend + state.memory + regression
         residuals = state.values - state.level - rest
+        bare = state._replace(paths=None, loadings=None, term_marks=None)  # which a branch would only copy
         moves = (
-            lambda: state,
-            lambda: shifts.shift(stream, state, residuals, cuts, data),
-            lambda: shifts.lift(columns, state, residuals, data),
+            lambda: bare,
+            lambda: shifts.shift(stream, bare, residuals, cuts, data),
+            lambda: shifts.lift(columns, bare, residuals, data),
         )
-        state = lax.switch(index * (1 + (state.turn[0] % 3 == 0)), moves)
+        moved = lax.switch(jnp.where(turn % 2 == 1, 1, turn % SWEEPS), moves)
+        state = moved._replace(paths=state.paths, loadings=state.loadings, term_marks=state.term_marks)
         fitted, known = state.level + rest, data.weight * state.precision
         values = lax.cond(
             data.censored,
@@ -141,16 +153,14 @@ class StructuralSampler(Observing):
             return *drawn, jnp.where(data.noise.odds > 0, factor, 1.0)
 
         kept = state.noise_marks, state.marks, state.k, state.precision
-        noise_marks, marks, k, factor = lax.cond(index == 0, rescale, lambda: kept)
+        noise_marks, marks, k, factor = lax.cond(turn % SWEEPS == 0, rescale, lambda: kept)
         state = state._replace(
             values=values, mixture=mixture, noise_marks=noise_marks, marks=marks, k=k, precision=factor
         )
-        precision *= factor
-        if self.factors:
-            state = state._replace(loadings=self._draw_factors(stream, state, residuals, precision))
-        return state, offsets, precision
+        return state, offsets, precision * factor
 
-    def _draw_factors(self, stream: Stream, state: State, residuals: Array, precision: Array) -> Array:
+    def _draw_factors(self, stream: Stream, state: State, residuals: Array, precision: Array) -> tuple[Array, Array]:
+        """New loadings, and residuals."""
         streams = stream.fork()
 
         def draw(j: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -163,7 +173,7 @@ class StructuralSampler(Observing):
             new += normals * lax.rsqrt(information)
             return passes.with_row(loadings, j, new), residuals - path * new
 
-        return lax.fori_loop(1, self.factors + 1, draw, (state.loadings, residuals))[0]
+        return lax.fori_loop(1, self.factors + 1, draw, (state.loadings, residuals))
 
     def _log_scale(self, state: State, data: Data) -> Array:
         """A measure of the noise that the data determine, and that follows any rescaling of the mixture."""
@@ -221,15 +231,18 @@ class StructuralSampler(Observing):
 
 def _update_block(
     stream: Stream, state: State, model: Background, points: Point, options: Array, turn: Array
-) -> tuple[Array, Array, Array]:
-    """Draw one block of shared coefficients. Returns them all, the loadings, and what is left of y."""
+) -> tuple[State, Array]:
+    """Draw one block of shared coefficients, and return what that adds to the fit. A cycle's block stays as it
+    is while its amplitude is integrated out, so the order is such that each comes up in the slope's sweeps."""
     regressors = model.data.regressors
     assert regressors is not None
-    block = turn // 2 % jnp.maximum(regressors.count, 1)
+    count = regressors.count
+    block = (turn + turn // count * (1 - count % 2)) % count
     values, owner, variances, old = passes.row((*regressors[1:], state.coefficients), block)
     factor = jnp.where(owner == 0, 1.0, passes.row(state.paths, owner))
     products = model.products(points, options, values[..., None, None], factor)
     new = background.draw_coefficients(stream, products, old, variances)
-    added = sum(values[:, i, None, None] * step for i, step in enumerate(new - old))
+    new = jnp.where((owner > 0) & (owner == model.term), old, new)
+    added = once(sum(values[:, i, None, None] * step for i, step in enumerate(once(new - old))))
     loadings = passes.with_row(state.loadings, owner, passes.row(state.loadings, owner) + added)
-    return passes.with_row(state.coefficients, block, new), loadings, points.y - factor * added
+    return state._replace(coefficients=passes.with_row(state.coefficients, block, new), loadings=loadings), factor * added

@@ -111,7 +111,7 @@ def _read(
     chosen = [
         table.find(name, "--column") for name in ([column] if isinstance(column, str) else column or ())
     ]
-    further = {key: table.find(name, f"--{key}") for key, name in data.items()}
+    further = {key: table.find(name, f"--{key.partition(':')[0]}") for key, name in data.items()}
     taken = [*chosen, *further.values(), *filter(None, [by])]
     free = [c for c in table.columns if c not in taken]
     untimed = time == "none" and all(c.name != time for c in free)
