@@ -31,11 +31,18 @@ class Parameters(NamedTuple):
     """Each is uniform between its bounds, the standard deviations on the log scale."""
 
     log_innovation: Any
-    first_partial: Any  # the autoregression's partial autocorrelations
+    persistence: Any  # these two set the autoregression's partial autocorrelations
     second_partial: Any
     log_wander: Any  # of the level, in one unit of time
     log_drift: Any  # of the term, likewise
     log_first: Any  # of the term's first value
+
+    @property
+    def partials(self) -> tuple[Any, Any]:
+        """The first runs from 0.3, below which the autoregression would be more noise, to where it remembers
+        about ten points, above which it would be more wander."""
+        most = 1 - 0.1 * (1 + self.second_partial) / (1 - self.second_partial)
+        return 0.3 + self.persistence * (most - 0.3), self.second_partial
 
 
 class Background(NamedTuple):
@@ -60,8 +67,8 @@ class Background(NamedTuple):
         values = Parameters(*once(low + (high - low) / (1 + elementary.exp(-free))))
         innovation, wander, drift, first = (elementary.exp(2 * values[i]) for i in (0, 3, 4, 5))
         second = innovation / (1 - values.second_partial**2)
-        stationary = second / (1 - values.first_partial**2), second, innovation
-        return cls(data, term, autocorrelated, values[1:3], stationary, wander, drift, first, jump, odds)
+        stationary = second / (1 - values.partials[0] ** 2), second, innovation
+        return cls(data, term, autocorrelated, values.partials, stationary, wander, drift, first, jump, odds)
 
     @property
     def blank(self) -> Message:

@@ -95,9 +95,9 @@ class Design:
         for frequencies in self.frequencies:
             waves = cycles.harmonics(x - self.x[0], frequencies)
             blocks += _blocks(waves, len(terms), np.geomspace(0.02, spread, _VARIANCES) ** 2)
-            terms.append(Term("season", 0.06, 0.7, (0.1, 0.1), self._slow(0.003 / n, 0.03), mean=1.0))
+            terms.append(Term("season", 0.04, 0.7, (0.1, 0.1), self._slow(0.003 / n, 0.03), mean=1.0))
             drift = self._slow(0.03 / n, 0.1)
-            terms += [Term("season", 0.02, spread / 2, (0.3, 0.3), drift, regressor=wave) for wave in waves.T[:2]]
+            terms += [Term("season", 0.005, spread / 2, (0.3, 0.3), drift, regressor=wave) for wave in waves.T[:2]]
         return terms, blocks
 
     def loadings(self, coefficients: NDArray[Any]) -> NDArray[Any]:
@@ -121,7 +121,7 @@ class Design:
         def bounds(term: Term, end: int) -> NDArray[Any]:
             innovation = (0.02, np.where(self.boolean, 0.7, 5.0))[end]
             logs = map(np.log, (self._slow(0.01 / self.n, 3.0)[end], term.drift[end], term.first_sd[end]))
-            return self._by_column([np.log(innovation), (0.3, 0.98)[end], (-0.95, 0.95)[end], *logs])
+            return self._by_column([np.log(innovation), end, (-0.95, 0.6)[end], *logs])
 
         return Terms(
             np.int32(len(self.terms)),

@@ -54,8 +54,9 @@ def regress(z: NDArray[Any], design: NDArray[Any]) -> NDArray[Any]:
     return coefficients
 
 
-def running_median(z: NDArray[Any], width: int) -> NDArray[Any]:
-    return ndimage.median_filter(z, min(width, len(z) // 2 * 2 - 1) if len(z) > 2 else 1, mode="mirror")
+def running_median(z: NDArray[Any], width: int, quantile: float = 0.5) -> NDArray[Any]:
+    width = max(min(width, len(z) - 1) // 2 * 2 + 1, 1)
+    return ndimage.rank_filter(z, round(quantile * (width - 1)), width, mode="mirror")
 
 
 def _log_likelihood(errors: NDArray[Any]) -> float:

@@ -153,7 +153,7 @@ class StructuralSampler(Observing):
             return *drawn, jnp.where(data.noise.odds > 0, factor, 1.0)
 
         kept = state.noise_marks, state.marks, state.k, state.precision
-        noise_marks, marks, k, factor = lax.cond(turn % SWEEPS == 0, rescale, lambda: kept)
+        noise_marks, marks, k, factor = lax.cond(turn % 2 == 0, rescale, lambda: kept)
         state = state._replace(
             values=values, mixture=mixture, noise_marks=noise_marks, marks=marks, k=k, precision=factor
         )

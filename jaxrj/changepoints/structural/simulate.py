@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from jaxrj.changepoints.structural import noise
+from jaxrj.changepoints.structural.background import Parameters
 from jaxrj.changepoints.structural.design import Design
 from jaxrj.changepoints.structural.noise import SHAPE
 from jaxrj.changepoints.structural.results import Units
@@ -69,7 +70,8 @@ def draw_state(rng: np.random.Generator, design: Design, locations: NDArray[Any]
     precision = np.take_along_axis(rng.gamma(SHAPE, 1 / SHAPE, (n, columns)), marks[:, 1].cumsum(axis=0), axis=0)
     precision = np.where(design.noise_prior.odds[:, 0] > 0, precision, 1.0)
     means, sds = (np.take_along_axis(part, labels, 0) for part in mixture[1:])
-    memory = np.stack([_autoregression(rng, n, np.exp(sd), *rest) for sd, *rest in values[0, :3].T], axis=1)
+    each = [Parameters(*own) for own in values[0].T]
+    memory = np.stack([_autoregression(rng, n, np.exp(own.log_innovation), *own.partials) for own in each], axis=1)
     state = State(
         values=rng.normal(means, sds / np.sqrt(precision * weight)),
         level=walk(start, np.exp(values[0, 3]), jumps),

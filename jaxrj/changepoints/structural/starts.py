@@ -34,6 +34,29 @@ def _steps(level: NDArray[Any]) -> NDArray[Any]:
     return moves + 0.5 * np.minimum(np.abs(np.diff(level, prepend=level[0])), moves)
 
 
+def _coefficients(z: NDArray[Any], regressors: NDArray[Any], design: Design) -> NDArray[Any]:
+    """Differences say little of a cycle's slow part, or of its sharp edges. So it is fitted again, to what is
+    left by a running median as long as the longest cycle."""
+    found = pilot.regress(z, regressors)
+    longest = max((1 / own.min() / design.unit_of_time for own in design.frequencies if len(own)), default=0)
+    gram = regressors.T @ regressors + np.eye(len(found))
+    for _ in range(3 * bool(longest)):
+        rest = z - regressors @ found
+        rest -= pilot.running_median(rest, max(int(longest), 31))
+        found = found + np.linalg.solve(gram, regressors.T @ rest.clip(-_FAR, _FAR))
+    return found
+
+
+def _level(z: NDArray[Any]) -> NDArray[Any]:
+    """A running median: a long one, unless the series is too quick for it. Where a second mode lies to one
+    side, it is the quantile that falls in the middle of the first."""
+    medians = {width: pilot.running_median(z, width) for width in (31, 9)}
+    long, short = (np.quantile(np.abs(z - median), 0.4) for median in medians.values())
+    width = 9 if long > 1.7 * max(short, 0.5) else 31
+    residuals = z - medians[width]
+    return pilot.running_median(z, width, 0.5 + (np.mean(residuals < -_FAR) - np.mean(residuals > _FAR)) / 2)
+
+
 def first_state(design: Design, values: NDArray[Any], seen: NDArray[Any], size: int, blocks: int) -> tuple[State, NDArray[Any]]:
     """A state with no changes, whose level is a running median; and each column's `_steps`."""
     n, columns = values.shape
@@ -41,13 +64,9 @@ def first_state(design: Design, values: NDArray[Any], seen: NDArray[Any], size: 
     level, steps, coefficients = np.zeros((n, columns)), np.zeros((n, columns)), np.zeros((blocks, BLOCK, columns))
     mixtures, residuals = [], np.zeros((n, columns))
     for j, own in enumerate(seen.T):
-        found = pilot.regress(values[own, j], regressors[own])
+        found = _coefficients(values[own, j], regressors[own], design)
         coefficients[: len(design.blocks), :, j] = found.reshape(-1, BLOCK)
-        rest = values[own, j] - regressors[own] @ found
-        # A longer median resists a second mode, and a shorter one follows the series where it is quick.
-        medians = [pilot.running_median(rest, width) for width in (31, 9)]
-        errors = [np.median(np.abs(rest - median)) for median in medians]
-        median = medians[int(errors[0] > 1.5 * max(errors[1], 0.67))]
+        median = _level(rest := values[own, j] - regressors[own] @ found)
         level[:, j] = np.interp(np.arange(n), np.flatnonzero(own), median)
         steps[own, j], residuals[own, j] = _steps(median), rest - median
         mixtures.append(_mixture(rest - median, design.family.components))
