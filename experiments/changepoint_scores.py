@@ -83,7 +83,9 @@ if __name__ == "__main__":
     if options.report:
         report([json.loads(line) for file in options.report for line in file if line.startswith("{")])
     else:
-        chosen = [c for c in cases(options.workload, options.seeds) if not options.only or {*c[0]} & {*options.only}]
+        chosen = [
+            c for c in cases(options.workload, options.seeds) if not options.only or {*c[0]} & {*options.only}
+        ]
         first, step = map(int, options.share.split("/"))
         rows = []
         for case in chosen[first::step]:

@@ -182,7 +182,12 @@ def find(
             parts.setdefault(curves.aspects[aspect], (plain(sides[aspect, 0]), plain(sides[aspect, 1])))
         size, index = moves[:, 0], low + int(probability[low : high + 1].argmax())
         with np.errstate(divide="ignore", invalid="ignore"):
-            levels = *sides[0], size.mean(axis=0), *np.quantile(size, [0.05, 0.95], 0), size.mean(axis=0) / np.abs(sides[0, 0])
+            levels = (
+                *sides[0],
+                size.mean(axis=0),
+                *np.quantile(size, [0.05, 0.95], 0),
+                size.mean(axis=0) / np.abs(sides[0, 0]),
+            )
         what = (*parts, *(name for name, moved in zip(columns, touched.any(axis=0), strict=False) if moved))
         slopes = map(plain, sides[curves.aspects.index("slope")]) if curves.slope is not None else ()
         at, x_low, x_high = (x[i] if x.dtype.kind in "mM" else x[i].item() for i in (index, low, high))

@@ -8,9 +8,15 @@ from numpy.typing import NDArray
 from jaxrj.changepoints.families.criticism import faults
 from jaxrj.run.caveats import noted
 
-_GENERAL = "Use family=families.Structural(), which allows for this.", "Use --family structural, which allows for this."
+_GENERAL = (
+    "Use family=families.Structural(), which allows for this.",
+    "Use --family structural, which allows for this.",
+)
 _LARGE = "Trust only large changes: see fit.changes_larger_than.", "Trust only large changes: see --min-size."
-_CYCLE = "If there is a cycle, give its length as period.", "If there is a cycle, give its length as --period."
+_CYCLE = (
+    "If there is a cycle, give its length as period.",
+    "If there is a cycle, give its length as --period.",
+)
 
 
 def caveats(name: str, draws: list[tuple[NDArray[Any], NDArray[Any]]]) -> list[dict[str, str]]:
@@ -40,9 +46,13 @@ def about_columns(scores: NDArray[Any], dropped: int) -> list[dict[str, str]]:
     (n, d), found = scores.shape, []
     unit = scores / np.sqrt((scores**2).sum(axis=0)).clip(1e-300)
     if np.linalg.norm(unit, 2) > 1 + np.sqrt(d / n) + 2 / np.sqrt(n):  # more than chance gives
-        found.append(noted("columns", "The columns' noise is correlated, so it counts several times.", *_GENERAL))
+        found.append(
+            noted("columns", "The columns' noise is correlated, so it counts several times.", *_GENERAL)
+        )
     if dropped:
-        found.append(noted("gaps", f"{dropped:,} rows are left out, for a gap in some of their columns.", *_GENERAL))
+        found.append(
+            noted("gaps", f"{dropped:,} rows are left out, for a gap in some of their columns.", *_GENERAL)
+        )
     return found
 
 

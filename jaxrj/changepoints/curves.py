@@ -22,7 +22,9 @@ class Curves:
     The general model's states say themselves which of its `aspects` each change "touched", and what they were
     "before" and "after" it."""
 
-    def __init__(self, states: Arrays, x: NDArray[Any], most: int | None = None, aspects: Sequence[str] = ()) -> None:
+    def __init__(
+        self, states: Arrays, x: NDArray[Any], most: int | None = None, aspects: Sequence[str] = ()
+    ) -> None:
         chains, kept, slots = states["heights"].shape[:3]
         self.draws = min(chains * kept, most or max(_BAND_DRAWS, _MOST_SEGMENTS // slots))
         chosen = np.unravel_index(np.linspace(0, chains * kept - 1, self.draws).astype(int), (chains, kept))

@@ -77,7 +77,9 @@ class _Spectrum:
         plain = tapered[(np.arange(1, half / bin_) * bin_).astype(int)]
         knots = np.unique(np.geomspace(1, len(plain), 40).astype(int))
         reach = np.minimum(np.maximum(knots, 8), np.maximum(knots // 4, 24))
-        windows = [plain[max(knot - 1 - width, 0) : knot + width] for knot, width in zip(knots, reach, strict=True)]
+        windows = [
+            plain[max(knot - 1 - width, 0) : knot + width] for knot, width in zip(knots, reach, strict=True)
+        ]
         levels = [np.sort(window)[int(0.4 * len(window))] / -math.log(0.6) for window in windows]
         grid = np.arange(half + 1) / bin_
         self.background = np.interp(grid, knots, levels) + 1e-12 * plain.mean() + 1e-300
@@ -133,10 +135,14 @@ class _Spectrum:
 
         width = 0.4 / self.span / orders.max()
         bounds = 1 / period - width, 1 / period + width
-        found = optimize.minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": width / 500})
+        found = optimize.minimize_scalar(
+            loss, bounds=bounds, method="bounded", options={"xatol": width / 500}
+        )
         whole = round(1 / found.x / spacing(self.x)) * spacing(self.x)
         for other in (*round_periods, whole):
-            if abs(1 / other - found.x) < 2 * width and loss(1 / other) < found.fun + max(3.0, -0.01 * found.fun):
+            if abs(1 / other - found.x) < 2 * width and loss(1 / other) < found.fun + max(
+                3.0, -0.01 * found.fun
+            ):
                 return other
         return float(1 / found.x)
 
@@ -150,13 +156,19 @@ def _candidates(spectrum: _Spectrum, calendar: Sequence[float]) -> Iterator[tupl
 
 
 def find(
-    x: NDArray[Any], z: NDArray[Any], dated: bool, known: Sequence[Cycle] = (), given: Sequence[float] | None = None
+    x: NDArray[Any],
+    z: NDArray[Any],
+    dated: bool,
+    known: Sequence[Cycle] = (),
+    given: Sequence[float] | None = None,
 ) -> list[Cycle]:
     """The `known` cycles and any more in z; or those of the `given` periods. Each has more harmonics than it
     shows, for the sampler to choose among."""
     x, z, cycles = x[:_LONGEST] - x[0], z[:_LONGEST], dict(known)
     if len(x) < 16 or x[-1] < 15 * spacing(x) or not np.ptp(z):
-        return [Cycle(period, cycles.get(period, min(6, most_harmonics(period, x)))) for period in given or cycles]
+        return [
+            Cycle(period, cycles.get(period, min(6, most_harmonics(period, x)))) for period in given or cycles
+        ]
     calendar = [period for period in CALENDAR if dated and 1.9 * spacing(x) < period < x[-1] / 1.9]
     middle = ndimage.median_filter(z, 5, mode="mirror")
     limit = 2 * np.quantile(np.abs(np.diff(z)), 0.75) or np.inf

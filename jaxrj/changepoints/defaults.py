@@ -17,7 +17,12 @@ if TYPE_CHECKING:
 LONGEST = 2**16  # rows: past this the general model takes many minutes, and must be named
 _PLAIN = Structural(wander=False, autocorrelated=False, components=1, transform="identity")
 _LINKS = {families.Gaussian: "identity", families.Linear: "identity", families.Exponential: "identity"}
-_LINKS |= {families.Robust: "identity", families.Gamma: "log", families.Poisson: None, families.Binomial: None}
+_LINKS |= {
+    families.Robust: "identity",
+    families.Gamma: "log",
+    families.Poisson: None,
+    families.Binomial: None,
+}
 _OPTIONS = {"changes", "autocorrelated", "shared_noise", "overdispersed"}
 
 
@@ -45,12 +50,14 @@ def general_form(family: Family | Structural) -> Structural:
 def check(model: "Changepoints", series: Series, covariates: list[str]) -> None:
     """Refuse what the general model couldn't take."""
     family = model.family and general_form(model.family)
-    if sized := choice.implied(series) or isinstance(model.family, Family) and model.family:
+    if sized := choice.implied(series) or (isinstance(model.family, Family) and model.family):
         for column in series.columns():
             sized.with_defaults(column.part(~np.isnan(column.y)))
     if (gaps := np.argwhere(np.isnan(series.data.get("covariates", np.zeros((0, 0)))))).size:
         row, name = series.index[gaps[0, 0]], covariates[gaps[0, 1]]
-        raise ValueError(f"Covariate {name!r} is missing in row {row}, where y isn't. Fill it in, or make y NaN.")
+        raise ValueError(
+            f"Covariate {name!r} is missing in row {row}, where y isn't. Fill it in, or make y NaN."
+        )
     for name in set(model.breaking or ()) - set(covariates):
         raise ValueError(f"breaking has {name!r}, but the covariates are {covariates}.")
     for period in model.period or ():
@@ -71,17 +78,25 @@ def at_unit_scale(model: "Changepoints") -> Any:
     responses = family.responses or (link.get(family.transform, Response()),)
     harmonics = (2,) * len(periods) if family.harmonics is None else family.harmonics
     factors = int(len(responses) > 1) if family.factors is None else family.factors
-    return replace(model, period=periods, family=replace(family, responses=responses, harmonics=harmonics, factors=factors))
+    return replace(
+        model,
+        period=periods,
+        family=replace(family, responses=responses, harmonics=harmonics, factors=factors),
+    )
 
 
-def _general(model: "Changepoints", family: Structural, series: Series, dated: bool) -> tuple[Any, Series, dict[str, Any]]:
+def _general(
+    model: "Changepoints", family: Structural, series: Series, dated: bool
+) -> tuple[Any, Series, dict[str, Any]]:
     periods = () if isinstance(model.family, Family) and model.period is None else model.period
     family, periods = pilot.settle(family, series, periods, dated)
     remarks = [f"The noise is as in {model.family.describe()}."] if isinstance(model.family, Family) else []
     return replace(model, family=family, period=periods), series, {"remarks": remarks, "caveats": []}
 
 
-def settle(model: "Changepoints", series: Series, dated: bool, conjugate: bool) -> tuple[Any, Series, dict[str, Any]]:
+def settle(
+    model: "Changepoints", series: Series, dated: bool, conjugate: bool
+) -> tuple[Any, Series, dict[str, Any]]:
     """The model to sample, the rows that it takes, and notes for its fit."""
     family, remarks, caveats = model.family, [], []
     if isinstance(family, Structural) or model.period or "covariates" in series.data:
@@ -92,13 +107,27 @@ def settle(model: "Changepoints", series: Series, dated: bool, conjugate: bool) 
         if family:
             remarks.append(f"Chose {family.describe()}, which passes every check.")
         elif not conjugate and len(series.y) <= LONGEST:
-            return _general(model, _PLAIN if series.y.ndim == 2 and choice.plain_columns(series) else Structural(), series, dated)
+            return _general(
+                model,
+                _PLAIN if series.y.ndim == 2 and choice.plain_columns(series) else Structural(),
+                series,
+                dated,
+            )
         else:
             series = series.part(~np.isnan(series.y.reshape(len(series.y), -1)).any(axis=1))
             family = choice.closest_family(series)
-            finding = f"The series isn't plain, and {family.describe()} is only the closest of the quick families."
+            finding = (
+                f"The series isn't plain, and {family.describe()} is only the closest of the quick families."
+            )
             slow = "for the general model, which is far slower."
-            caveats.append(noted("closest family", finding, f"Sample families.Structural() {slow}", f"Use --family structural {slow}"))
+            caveats.append(
+                noted(
+                    "closest family",
+                    finding,
+                    f"Sample families.Structural() {slow}",
+                    f"Use --family structural {slow}",
+                )
+            )
         if isinstance(family, families.Binomial) and model.k_max is None and "trials" not in series.data:
             # Booleans can't tell a probability from a change at every point, so the prior has to.
             model = replace(model, k_max=max(len(series.y) // 10, model.count_range(len(series.y))[0], 1))

@@ -41,7 +41,9 @@ class ChangepointFit(Fit):
 
     @functools.cached_property
     def _curves(self) -> Curves:
-        return Curves(self.states, inputs.as_numbers(self.observed["x"]), aspects=self.notes.get("aspects", ()))
+        return Curves(
+            self.states, inputs.as_numbers(self.observed["x"]), aspects=self.notes.get("aspects", ())
+        )
 
     @functools.cached_property
     def _events(self) -> Events:
@@ -51,7 +53,13 @@ class ChangepointFit(Fit):
     def column_names(self) -> list[str]:
         """Those of y if it has several, which are "0", "1", … for an array."""
         y, names = self.observed["y"], self.notes.get("y_label")
-        return [] if y.ndim == 1 else list(names) if isinstance(names, list | tuple) else list(map(str, range(y.shape[1])))
+        return (
+            []
+            if y.ndim == 1
+            else list(names)
+            if isinstance(names, list | tuple)
+            else list(map(str, range(y.shape[1])))
+        )
 
     @functools.cached_property
     def _seen(self) -> NDArray[Any]:
@@ -93,7 +101,9 @@ class ChangepointFit(Fit):
         ends = inputs.central(probability)
         if "level_draws" not in self.results:
             return self._curves.quantiles(ends).reshape(2, *self.observed["y"].shape)
-        data = {name: self.observed[name][self._seen] for name in ("exposure", "trials") if name in self.observed}
+        data = {
+            name: self.observed[name][self._seen] for name in ("exposure", "trials") if name in self.observed
+        }
         band = np.quantile(self.results["level_draws"].astype(float), ends, axis=0)
         band = by_column(self.model.family.responses, lambda response, z: response.level(z, data), band)
         return band.reshape(2, *self.observed["y"].shape)
@@ -130,9 +140,14 @@ class ChangepointFit(Fit):
         size = self.observed.get("exposure", self.observed.get("trials", np.ones(len(y))))[:, None]
         expected = self.signal.reshape(y.shape) * size
         if self.family_name in ("Poisson", "Binomial"):  # on the scale where counts have unit noise
-            return 1.0 * (np.abs(np.sqrt(y) - np.sqrt(expected)) > 2.4 * max(2 * np.nanstd(np.sqrt(y) - np.sqrt(expected)), 1.0)).any(axis=1)
+            return 1.0 * (
+                np.abs(np.sqrt(y) - np.sqrt(expected))
+                > 2.4 * max(2 * np.nanstd(np.sqrt(y) - np.sqrt(expected)), 1.0)
+            ).any(axis=1)
         residuals = y / expected if self.family_name == "Gamma" else y - expected
-        return 1.0 * (criticism.outliers(residuals) & (np.abs(y - expected) > 1e-6 * np.nanstd(y, axis=0))).any(axis=1)
+        return 1.0 * (
+            criticism.outliers(residuals) & (np.abs(y - expected) > 1e-6 * np.nanstd(y, axis=0))
+        ).any(axis=1)
 
     @property
     def newest_unusual(self) -> bool:
@@ -144,7 +159,9 @@ class ChangepointFit(Fit):
     def _predictive(self, x: Any, data: Any, seed: int, count: int, reduce: Any) -> NDArray[Any]:
         """`reduce` turns draws of y into an array whose second axis is the points."""
         points, rng = predictive.new_points(self, x, data), np.random.default_rng(integer("seed", seed))
-        parts = np.array_split(points.index, -(-len(points.x) * self.observed["y"][0].size // _PREDICTIVE_POINTS))
+        parts = np.array_split(
+            points.index, -(-len(points.x) * self.observed["y"][0].size // _PREDICTIVE_POINTS)
+        )
         found = [reduce(predictive.draw(rng, self, points.part(part), count)) for part in parts if len(part)]
         return np.concatenate(found, axis=1).reshape(-1, *np.shape(x), *self.observed["y"].shape[1:])
 
@@ -155,8 +172,13 @@ class ChangepointFit(Fit):
 
     def predict(self, x: Any, seed: int = 0, *, data: Any = None) -> NDArray[Any]:
         """One independent draw of a new observation at each x."""
-        draws, shape = self.predictive_draws(x, 64, seed, data=data), np.shape(x) + (1,) * bool(self.column_names)
-        return np.take_along_axis(draws, np.random.default_rng(seed).integers(64, size=(1, *shape)), axis=0)[0]
+        draws, shape = (
+            self.predictive_draws(x, 64, seed, data=data),
+            np.shape(x) + (1,) * bool(self.column_names),
+        )
+        return np.take_along_axis(draws, np.random.default_rng(seed).integers(64, size=(1, *shape)), axis=0)[
+            0
+        ]
 
     def mean(self, x: Any, *, data: Any = None) -> NDArray[Any]:
         """Of a new observation at each x, from 4,000 draws."""
@@ -165,7 +187,13 @@ class ChangepointFit(Fit):
     def quantile(self, q: Any, x: Any, *, data: Any = None) -> NDArray[Any]:
         """Of a new observation at each x, from 4,000 draws. A column of q, `(m, 1)`, gives `(m, points)`."""
         levels, which = np.unique([number("q", each, 0, 1) for each in np.ravel(q)], return_inverse=True)
-        found = self._predictive(np.ravel(x) if np.ndim(x) == 0 else x, data, 0, _PREDICTIVE_DRAWS, lambda draws: np.quantile(draws, levels, axis=0))
+        found = self._predictive(
+            np.ravel(x) if np.ndim(x) == 0 else x,
+            data,
+            0,
+            _PREDICTIVE_DRAWS,
+            lambda draws: np.quantile(draws, levels, axis=0),
+        )
         return found[which.reshape(np.shape(q)), np.arange(found.shape[1]).reshape(np.shape(x))]
 
     def describe_changes(self, changes: Changes, most: int | None = None) -> list[str]:

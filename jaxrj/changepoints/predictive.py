@@ -27,7 +27,10 @@ def _conjugate(rng: np.random.Generator, fit: "ChangepointFit", series: Series, 
         settled = family.fixed({name: fit.scalars[name][chain, fit.kept[kept]] for name in family.learnt()})
         starts = np.append(0, fit.states["locations"][chain, kept])
         segment = (np.searchsorted(x[starts[starts >= 0]], series.x, "right") - 1).clip(0)
-        fresh, changed = settled.draw_prior(rng, len(ahead)), rng.exponential(size=len(ahead)) < ahead * (starts > 0).sum()
+        fresh, changed = (
+            settled.draw_prior(rng, len(ahead)),
+            rng.exponential(size=len(ahead)) < ahead * (starts > 0).sum(),
+        )
         own = {name: fit.states[name][chain, kept][segment] for name in fresh}
         if "slopes" in own:
             own["heights"] = own["heights"] + (own["slopes"].T * (series.x - x[starts[segment]])).T
@@ -40,25 +43,47 @@ def _conjugate(rng: np.random.Generator, fit: "ChangepointFit", series: Series, 
 def _structural(rng: np.random.Generator, fit: "ChangepointFit", series: Series, count: int) -> NDArray[Any]:
     x, found = inputs.as_numbers(fit.observed["x"]), fit.results
     seen = ~np.isnan(fit.observed["y"].reshape(len(x), -1)).all(axis=1)
-    design = Design.of(fit.model, x[seen], fit.observed.get("covariates", np.zeros((len(x), 0)))[seen], list(fit.coefficients))
+    design = Design.of(
+        fit.model,
+        x[seen],
+        fit.observed.get("covariates", np.zeros((len(x), 0)))[seen],
+        list(fit.coefficients),
+    )
     rows = (np.searchsorted(x, series.x, "right") - 1).clip(0)
     draws = rng.integers(len(found["level_draws"]), size=count)
     slope, wander, drift, changing = found["last_draws"][draws].swapaxes(0, 1)[:, :, None]
     ahead = ((series.x - x[-1]).clip(0) / design.unit_of_time)[:, None]
     z = found["level_draws"][:, rows][draws] + slope * ahead
     expected = np.maximum(fit.scalars["k"].mean() * ahead / design.n, 1e-12)
-    variance = ahead * (wander**2 + (drift * ahead) ** 2 / 3 + changing * rng.poisson(expected, z.shape) / expected)
+    variance = ahead * (
+        wander**2 + (drift * ahead) ** 2 / 3 + changing * rng.poisson(expected, z.shape) / expected
+    )
     z += np.sqrt(variance) * rng.standard_normal(z.shape)
-    z += sum(results.effects(design, found, series.x, series.data.get("covariates", np.zeros((len(rows), 0))), rows))
+    z += sum(
+        results.effects(
+            design, found, series.x, series.data.get("covariates", np.zeros((len(rows), 0))), rows
+        )
+    )
     weights = design.weights(series.data, fit.observed)
-    z += found["noise_draws"][rng.integers(len(found["noise_draws"]), size=z.shape[:2])] * found["noise_scale"][rows] / np.sqrt(weights)
-    return results.Units(design, series.data).observe(z).reshape(count, len(rows), *fit.observed["y"].shape[1:])
+    z += (
+        found["noise_draws"][rng.integers(len(found["noise_draws"]), size=z.shape[:2])]
+        * found["noise_scale"][rows]
+        / np.sqrt(weights)
+    )
+    return (
+        results.Units(design, series.data).observe(z).reshape(count, len(rows), *fit.observed["y"].shape[1:])
+    )
 
 
 def new_points(fit: "ChangepointFit", x: Any, data: Any) -> Series:
     """The user's x and data, checked. At the series' own times, its own data are the default."""
     known = fit.observed["x"]
-    where = np.array([inputs.coordinate("x", each, known) for each in np.atleast_1d(inputs.dates(x) if inputs.dates(x) is not None else x)])
+    where = np.array(
+        [
+            inputs.coordinate("x", each, known)
+            for each in np.atleast_1d(inputs.dates(x) if inputs.dates(x) is not None else x)
+        ]
+    )
     needed = tuple(name for name in fit.observed if name not in ("y", "x"))
     if data is None and needed:
         if not np.isin(where, known).all():

@@ -69,7 +69,12 @@ def _implied_counts(
 
 
 def _simulate_structural(
-    model: "Changepoints", rng: np.random.Generator, where: NDArray[Any], count: int, given: dict[str, Any], data: Any
+    model: "Changepoints",
+    rng: np.random.Generator,
+    where: NDArray[Any],
+    count: int,
+    given: dict[str, Any],
+    data: Any,
 ) -> Truth:
     n, extra = len(where), inputs.further(data, Structural.data_names, len(where))
     layout = Design.of(model, inputs.as_numbers(where), extra.get("covariates"), inputs.covariate_names(data))
@@ -77,13 +82,17 @@ def _simulate_structural(
     implied, fixed = _implied_counts(model, n, given)
     counts, drawn = _draw_counts(model, rng, n, count, implied), []
     for k in counts:
-        locations = spacing.draw_locations(rng, model.spacing, n, k, model.min_length) if fixed is None else fixed
+        locations = (
+            spacing.draw_locations(rng, model.spacing, n, k, model.min_length) if fixed is None else fixed
+        )
         y, signal, own = structural.draw(rng, layout, locations, extra)
         own["heights"] = widen(own["heights"], counts.max() + 1, np.nan, axis=0)
         parts = jax.tree.map(lambda a: a[..., 0] if a.shape[-1] == 1 else a, (y, signal, own))
         drawn.append((*parts, widen(locations, counts.max(), -1)))
     y, signal, own, locations = jax.tree.map(lambda *each: np.stack(each), *drawn)
-    parameters = {"k": counts, "locations": locations} | own | model.count.draw_parameters(rng, counts, model.k_max)
+    parameters = (
+        {"k": counts, "locations": locations} | own | model.count.draw_parameters(rng, counts, model.k_max)
+    )
     return Truth(y, where, parameters, signal, data or None)
 
 
@@ -111,7 +120,9 @@ def simulate_series(
     model = replace(model, count=prior)
     fixed = {name: _given_segments(name, given[name]) for name in own_names if name in given}
     implied, fixed_locations = _implied_counts(model, n, given)
-    counts = _draw_counts(model, rng, n, count, {name: len(values) - 1 for name, values in fixed.items()} | implied)
+    counts = _draw_counts(
+        model, rng, n, count, {name: len(values) - 1 for name, values in fixed.items()} | implied
+    )
 
     ys, signals, padded = [], [], []
     for replicate, k in enumerate(counts):

@@ -24,7 +24,9 @@ def _percent(before: float, after: float) -> str:
 def _what(change: Change, columns: list[str], per: str) -> str:
     named = [name for name in change.what if name not in change.parts]
     if len(named) > 1:
-        shown = ", ".join(named[:_MOST_NAMED]) + f" and {len(named) - _MOST_NAMED} more" * (len(named) > _MOST_NAMED)
+        shown = ", ".join(named[:_MOST_NAMED]) + f" and {len(named) - _MOST_NAMED} more" * (
+            len(named) > _MOST_NAMED
+        )
         return f"{', '.join(change.parts)} in columns {shown}"
     phrases = []
     for name, sides in change.parts.items():
@@ -60,7 +62,9 @@ def table(fit: "ChangepointFit", changes: Changes, most: int | None) -> list[str
     per = " a day" if x.dtype.kind in "mM" else " a point" if skip else " for each unit of x"
     whats = ["what changed", *(_what(change, fit.column_names, per) for change in shown)]
     more = [f"These are the {len(shown)} largest of the {len(changes)} in fit.changes."]
-    return [f"{line}  {what}" for line, what in zip(lines, whats, strict=True)] + more * (len(shown) < len(changes))
+    return [f"{line}  {what}" for line, what in zip(lines, whats, strict=True)] + more * (
+        len(shown) < len(changes)
+    )
 
 
 def background(fit: "ChangepointFit") -> list[str]:
@@ -83,7 +87,9 @@ def unusual_points(fit: "ChangepointFit") -> list[str]:
     x, outlier, lines = fit.observed["x"], fit.outlier_probability, []
     place = text.coordinate_format(x)
     if (far := np.flatnonzero(outlier > 0.5)).size:
-        lines.append(f"Outliers: {len(far):,}, at {', '.join(map(place, x[far[:5]]))}{', …' if len(far) > 5 else '.'}")
+        lines.append(
+            f"Outliers: {len(far):,}, at {', '.join(map(place, x[far[:5]]))}{', …' if len(far) > 5 else '.'}"
+        )
     if fit.newest_unusual:
         lines.append("The newest points are unusual: they are outliers, or the start of a change.")
     return lines

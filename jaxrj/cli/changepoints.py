@@ -13,7 +13,16 @@ from jaxrj.cli.process import BAD_INPUT, say, start_jax, warn
 if TYPE_CHECKING:
     from jaxrj.cli.reading import Series
 
-_FAMILIES: tuple[str, ...] = ("auto", "exponential", "gaussian", "robust", "poisson", "binomial", "gamma", "linear")
+_FAMILIES: tuple[str, ...] = (
+    "auto",
+    "exponential",
+    "gaussian",
+    "robust",
+    "poisson",
+    "binomial",
+    "gamma",
+    "linear",
+)
 _FAMILIES += ("structural", "outline")
 Family = enum.StrEnum("Family", _FAMILIES)  # type: ignore[misc]
 Transform = enum.StrEnum("Transform", ("identity", "sqrt", "log", "logit"))  # type: ignore[misc]

@@ -5,6 +5,8 @@ arrays of a few dozen chains that costs several times the arithmetic. A call mar
 compiled to one function, loops included. The mark is a hint: other backends ignore it.
 """
 
+import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -12,10 +14,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
+from jaxlib import xla_client
 
 # The mark isn't part of XLA's stable interface, so it is used only with the versions that it was tested on.
-_VERSION = jax.__version_info__[:2]
-_TESTED = _VERSION in ((0, 10), (0, 11), (0, 12))
+_TESTED = jax.__version_info__[:2] == (0, 12)
 _NO_LIBRARY = {"xla_cpu_experimental_ynn_fusion_type": ""}
 # Inside a marked call XLA can emit neither its own marked loops nor calls to its kernel library.
 _MARKED = {"xla_disable_hlo_passes": "small-while-loop-hoisting"}
@@ -26,18 +28,31 @@ def _marks() -> bool:
     return _TESTED and jax.default_backend() == "cpu"
 
 
-def jit(function: Callable[..., Any], *, one_kernel: bool = False, unrolls: bool = True, **options: Any) -> Any:
+@functools.cache
+def serial_device(process: int) -> Any:
+    """A CPU device whose programs each run on the thread that calls them, or None where that gains nothing.
+
+    XLA ignores the mark on a call whose operations it could spread over its pool of threads. Blocks of chains
+    have threads of their own, so they run on a second client with no pool, and JAX's own is left as it is.
+    """
+    if not _marks():
+        return None
+    before, os.environ["PJRT_NPROC"] = os.environ.get("PJRT_NPROC"), "1"
+    try:
+        return xla_client.make_cpu_client(asynchronous=False, num_devices=1).devices()[0]
+    finally:
+        os.environ.pop("PJRT_NPROC") if before is None else os.environ.update(PJRT_NPROC=before)
+
+
+def jit(
+    function: Callable[..., Any], *, one_kernel: bool = False, unrolls: bool = True, **options: Any
+) -> Any:
     """`jax.jit` for an outermost function, with `one_kernel` if it calls `as_one_kernel`. Without `unrolls` a
     CPU keeps its short loops, which suits a program that has hundreds of them.
-
-    Before JAX 0.12, the CPU's kernel library silently gives wrong sums for some broadcast expressions of a
-    few thousand entries or more, so it is turned off.
     """
     chosen: dict[str, Any] = {"xla_cpu_prefer_vector_width": 512} if _TESTED else {}  # where a CPU has it
     if one_kernel and _marks():
         chosen |= _NO_LIBRARY | _MARKED | ({} if unrolls else _ROLLED)
-    elif _VERSION < (0, 12):
-        chosen |= _NO_LIBRARY
     return jax.jit(function, compiler_options=chosen, **options)
 
 
@@ -69,11 +84,14 @@ def as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def once(tree: Any) -> Any:
     """The same values, computed once. XLA repeats cheap operations for each use of their result, which in
-    small-matrix algebra comes to ten times the work; but it keeps a quotient, and this one costs nothing."""
+    small-matrix algebra comes to ten times the work; but it keeps a quotient. Only the code generator
+    sees that this divisor is 1, and it drops the division."""
 
     def kept(x: Array) -> Array:
         number = x.astype(float)
-        return (number / jnp.where(jnp.isnan(number), 2.0, 1.0)).astype(x.dtype)
+        return (number / ((lax.bitcast_convert_type(number, jnp.int64) | 1) & 1).astype(float)).astype(
+            x.dtype
+        )
 
     return jax.tree.map(kept, tree)
 

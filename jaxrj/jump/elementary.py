@@ -15,6 +15,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from scipy import special
 
+from jaxrj.priors import arrays
 from jaxrj.priors.arrays import namespace
 
 __all__ = ["exp", "log", "log_gamma", "mean_decay", "namespace"]
@@ -66,29 +67,19 @@ def log(x: Any) -> Any:
     return _log(x) if isinstance(x, jax.Array) else np.log(x)
 
 
-def _stirling(x: Any) -> tuple[Any, Any, Any]:
-    """z, which is x stepped up by 8 if it is small; Γ(z) / Γ(x); and the tail of Stirling's series at z."""
-    xp, small = namespace(x), x < 8
-    z, w = xp.where(small, x + 8, x).astype(np.float64), xp.where(small, x * (x + 7), 1.0)
-    r = 1 / (z * z)
-    series = 1 / 12 - r * (1 / 360 - r * (1 / 1260 - r * (1 / 1680 - r * (1 / 1188 - r * 691 / 360360))))
-    return z, xp.where(small, w * (w + 6) * (w + 10) * (w + 12), 1.0), 0.5 * math.log(2 * math.pi) + series / z
-
-
 def log_gamma(x: Any) -> Any:
     """log Γ(x) for x > 0."""
-    if not isinstance(x, jax.Array):
-        return special.gammaln(x)
-    z, steps, tail = _stirling(x)
-    return (z - 0.5) * log(z) - z + tail - log(steps)
+    return arrays.log_gamma(x, log)
 
 
 def log_gamma_about(x: Any, mean: Any) -> Any:
     """log Γ(x) - x log(mean) + mean, which is small where x is near the mean however large both are. Computed
     as it is written, it would lose all its digits for counts in the billions (Loader 2000)."""
-    xp, (z, steps, tail) = namespace(x, mean), _stirling(x)
+    xp, (z, steps, tail) = namespace(x, mean), arrays.stirling(x)
     d = (z - mean) / mean
-    ratio = xp.where(xp.abs(d) < 1e-3, d * (1 - d * (1 / 2 - d * (1 / 3 - d * (1 / 4 - d / 5)))), log(z / mean))
+    ratio = xp.where(
+        xp.abs(d) < 1e-3, d * (1 - d * (1 / 2 - d * (1 / 3 - d * (1 / 4 - d / 5)))), log(z / mean)
+    )
     return z * ratio - (z - mean) + tail - log(xp.sqrt(z) * steps / xp.where(x < 8, mean, 1.0) ** 8)
 
 

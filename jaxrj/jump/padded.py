@@ -4,7 +4,7 @@ Edits are selections between shifted copies, which vectorise where a scatter or 
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,6 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 from numpy.typing import NDArray
-
-T = TypeVar("T")
 
 
 def _slots(array: Array) -> Array:
@@ -67,7 +65,7 @@ def _(size: int, batched: list[bool], flag: Array) -> tuple[Array, bool]:
     return in_any_chain(jnp.any(flag, axis=0) if batched[0] else flag), False
 
 
-def loop(unfinished: Callable[[Array, T], Array], body: Callable[[Array, T], T], carry: T) -> T:
+def loop[T](unfinished: Callable[[Array, T], Array], body: Callable[[Array, T], T], carry: T) -> T:
     """Run `body(index, carry)` until no chain is `unfinished(index, carry)`.
 
     The cost follows the longest list among the chains, whatever the capacity. Unlike a vmapped

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,6 @@ from jaxrj.measures.target import State, Target, Tuning
 from jaxrj.measures.visits import NAMES, counted, visit_atoms
 from jaxrj.run.protocol import Observation, StepInfo
 
-T = TypeVar("T")
 
 _START, _SLIDE, _GIBBS = 0, 1, 4  # between the last two come the rest of `parameters.moves`
 
@@ -113,7 +112,7 @@ class Smoother:
     def one_kernel(self) -> bool:
         return self.in_turn
 
-    def _for_chains(self, function: Callable[..., T]) -> Callable[..., T]:
+    def _for_chains[T](self, function: Callable[..., T]) -> Callable[..., T]:
         return jax.custom_batching.sequential_vmap(function) if self.in_turn else function
 
     def step(

@@ -1,7 +1,7 @@
 """The posterior that the smoother draws from, and the state of one chain."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -18,8 +18,6 @@ from jaxrj.measures.process import Process
 from jaxrj.run.inputs import bucket
 
 TILE = 32  # observations that are computed on together
-
-T = TypeVar("T")
 
 
 class State(NamedTuple):
@@ -116,7 +114,7 @@ def with_row(array: Array, index: Array, value: Array) -> Array:
     return lax.dynamic_update_index_in_dim(array, value, index, 0, allow_negative_indices=False)
 
 
-def each(begin: Any, end: Array, body: Callable[[Array, Array, T], T], carry: T) -> T:
+def each[T](begin: Any, end: Array, body: Callable[[Array, Array, T], T], carry: T) -> T:
     """Run `body(index, live, carry)` over a range. Chains that run in step go on until the last has ended,
     and `body` must change nothing where `live` is false."""
     return padded.loop(

@@ -9,17 +9,11 @@ import math
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from scipy import special
 
-from jaxrj.priors.arrays import namespace
+from jaxrj.priors.arrays import log_gamma, namespace
 from jaxrj.priors.settings import number, settings
-
-
-def _log_gamma(x: Any) -> Any:
-    return lax.lgamma(jnp.asarray(x, float)) if isinstance(x, jax.Array) else special.gammaln(x)
 
 
 def _log_sigmoid(u: Any) -> Any:
@@ -84,7 +78,7 @@ class Gamma(Prior):
         return namespace(value, self.rate).log(value * self.rate)
 
     def free_logdensity(self, free: Any) -> Any:
-        return self.shape * free - namespace(free).exp(free) - _log_gamma(self.shape)
+        return self.shape * free - namespace(free).exp(free) - log_gamma(self.shape)
 
     def quantile(self, p: Any) -> Any:
         return np.maximum(special.gammaincinv(self.shape, p), 1e-300) / self.rate
@@ -136,7 +130,7 @@ class Beta(Prior):
         return _logit(value)
 
     def free_logdensity(self, free: Any) -> Any:
-        log_beta = _log_gamma(self.a) + _log_gamma(self.b) - _log_gamma(self.a + self.b)
+        log_beta = log_gamma(self.a) + log_gamma(self.b) - log_gamma(self.a + self.b)
         return self.a * _log_sigmoid(free) + self.b * _log_sigmoid(-free) - log_beta
 
     def quantile(self, p: Any) -> Any:

@@ -3,11 +3,10 @@
 import dataclasses
 import math
 import numbers
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import jax
 
-T = TypeVar("T")
 
 _CLASSES: dict[str, type] = {}
 
@@ -18,17 +17,17 @@ def static(default: Any) -> Any:
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static,))
-def settings(cls: type[T]) -> type[T]:
+def settings[T](cls: type[T]) -> type[T]:
     """Make `cls` a frozen dataclass and a pytree. `__post_init__` sees users' values, never tracers."""
     cls = dataclasses.dataclass(frozen=True)(cls)
     fields = dataclasses.fields(cls)  # type: ignore[arg-type]
     fixed = [field.name for field in fields if field.metadata.get("static")]
     traced = [field.name for field in fields if field.name not in fixed]
 
-    def flatten(value: T) -> tuple[list[Any], tuple[Any, ...]]:
+    def flatten[T](value: T) -> tuple[list[Any], tuple[Any, ...]]:
         return [getattr(value, name) for name in traced], tuple(getattr(value, name) for name in fixed)
 
-    def unflatten(choices: tuple[Any, ...], leaves: Any) -> T:
+    def unflatten[T](choices: tuple[Any, ...], leaves: Any) -> T:
         value = object.__new__(cls)
         vars(value).update(zip(fixed + traced, (*choices, *leaves), strict=True))
         return value
@@ -38,7 +37,7 @@ def settings(cls: type[T]) -> type[T]:
     return cls
 
 
-def replace(value: T, **changes: Any) -> T:
+def replace[T](value: T, **changes: Any) -> T:
     """A copy with some fields changed and no validation, so that the new values may be tracers."""
     copy = object.__new__(type(value))
     vars(copy).update(vars(value), **changes)

@@ -12,4 +12,9 @@ class Caveat(NamedTuple):
 
 def noted(code: str, finding: str, python: str = "", command: str | None = None) -> dict[str, str]:
     """A caveat as a fit's notes keep it, with a remedy for Python and one for the command line."""
-    return {"code": code, "finding": finding, "python": python, "command": python if command is None else command}
+    return {
+        "code": code,
+        "finding": finding,
+        "python": python,
+        "command": python if command is None else command,
+    }

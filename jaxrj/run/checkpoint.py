@@ -51,7 +51,9 @@ def _outline(value: Any) -> Any:
 
 def _stated(model: str) -> Any:
     """A model's fields that aren't None, so that a later release's new options don't make it another."""
-    return json.loads(model, object_hook=lambda fields: {name: x for name, x in fields.items() if x is not None})
+    return json.loads(
+        model, object_hook=lambda fields: {name: x for name, x in fields.items() if x is not None}
+    )
 
 
 def _plain(sampler: Any) -> dict[str, Any]:
@@ -103,7 +105,11 @@ class SavedDraws:
             header, arrays = _open(Path(path).expanduser())
         except ValueError as error:
             raise ValueError(f"{path} {error}.") from error
-        draws = {name.partition(".")[2]: a for name, a in arrays.items() if name.startswith(("scalar.", "snapshot."))}
+        draws = {
+            name.partition(".")[2]: a
+            for name, a in arrays.items()
+            if name.startswith(("scalar.", "snapshot."))
+        }
         return cls(draws, arrays.get("kept", np.zeros(0, int)), header["stage"][0] != "sampling")
 
 
@@ -151,8 +157,15 @@ class Checkpoint:
             return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
 
         leaves, structure = jax.tree.flatten((start.data, start.tuning, start.states))
-        ranks = all(arrays.get(f"leaf.{place}", leaf).ndim == np.ndim(leaf) for place, leaf in enumerate(map(np.asarray, leaves)))
-        if len(leaves) != header["leaves"] or not ranks or header["sampler"].keys() != _plain(start.sampler).keys():
+        ranks = all(
+            arrays.get(f"leaf.{place}", leaf).ndim == np.ndim(leaf)
+            for place, leaf in enumerate(map(np.asarray, leaves))
+        )
+        if (
+            len(leaves) != header["leaves"]
+            or not ranks
+            or header["sampler"].keys() != _plain(start.sampler).keys()
+        ):
             raise self._refuse("is from a sampler that this jaxrj doesn't have. jaxrj.load opens its draws")
         leaves = [arrays.get(f"leaf.{place}", leaf) for place, leaf in enumerate(leaves)]
         ensemble = Ensemble(

@@ -53,7 +53,9 @@ class Fit(abc.ABC):
 
     def caveats_for(self, interface: str) -> list[Caveat]:
         """With remedies for "python" or for the "command" line."""
-        found = [Caveat(c["code"], f"{c['finding']} {c[interface]}".strip()) for c in self.notes.get("caveats", ())]
+        found = [
+            Caveat(c["code"], f"{c['finding']} {c[interface]}".strip()) for c in self.notes.get("caveats", ())
+        ]
         return found + [Caveat("not converged", self.verdict())] * (not self.converged)
 
     @property

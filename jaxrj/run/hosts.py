@@ -3,14 +3,12 @@
 import io
 import pickle
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 
 from jaxrj.run.inputs import bucket
-
-T = TypeVar("T")
 
 
 def share(count: int) -> range:
@@ -18,7 +16,7 @@ def share(count: int) -> range:
     return range(jax.process_index(), count, jax.process_count())
 
 
-def gather(value: T, common: Sequence[Any] = ()) -> list[T]:
+def gather[T](value: T, common: Sequence[Any] = ()) -> list[T]:
     """Every process's `value`, in every process. `common` lists objects that each process has its own copy
     of and that can't be sent, such as a user's functions."""
     if jax.process_count() == 1:
@@ -42,7 +40,7 @@ def gather(value: T, common: Sequence[Any] = ()) -> list[T]:
     return [Receiver(io.BytesIO(each.tobytes())).load() for each in messages]
 
 
-def collect(own: list[T], common: Sequence[Any] = ()) -> list[T]:
+def collect[T](own: list[T], common: Sequence[Any] = ()) -> list[T]:
     """The results of every process's `share`, in the order of the work."""
     shares = gather(own, common)
     return [shares[i % len(shares)][i // len(shares)] for i in range(sum(map(len, shares)))]

@@ -160,7 +160,9 @@ def covariate_names(data: Any) -> list[str]:
 def _covariates(data: Any, n: int) -> NDArray[Any]:
     table, names = data["covariates"], covariate_names(data)
     if not names or len(set(names)) < len(names):
-        raise ValueError(f"data['covariates'] needs at least one column, each with its own name, not {names}.")
+        raise ValueError(
+            f"data['covariates'] needs at least one column, each with its own name, not {names}."
+        )
     if hasattr(table, "columns") or isinstance(table, dict):
         columns = [numbers(f"covariate {name!r}", table[name], gaps=True) for name in table]
     else:

@@ -5,15 +5,15 @@ import functools
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 
+from jaxrj.jump.compiled import serial_device
 from jaxrj.run import hosts
 from jaxrj.run.chunk import run_chunk
 from jaxrj.run.protocol import Plan
 
-T = TypeVar("T")
 
 _MOST_DEFAULT_BLOCKS = 16  # every chain pays for its own warm-up, so more would save no waiting
 
@@ -29,7 +29,9 @@ def on_cpu() -> bool:
 def local_devices() -> list[Any]:
     """`[None]` stands for JAX's default device, when it is the only one or the user has chosen it."""
     devices = jax.local_devices()
-    return [None] if len(devices) == 1 or jax.default_device.value is not None else list(devices)
+    if jax.default_device.value is not None:
+        return [None]
+    return [serial_device(os.getpid())] if len(devices) == 1 else list(devices)
 
 
 def device_memory(device: Any) -> float:
@@ -88,13 +90,13 @@ class Machine:
     def share(self, blocks: int) -> range:
         return hosts.share(blocks) if self.whole else range(blocks)
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         return hosts.gather(value) if self.whole else [value]
 
-    def collect(self, own: list[T]) -> list[T]:
+    def collect[T](self, own: list[T]) -> list[T]:
         return hosts.collect(own) if self.whole else own
 
-    def map(self, function: Callable[[int], T], count: int) -> list[T]:
+    def map[T](self, function: Callable[[int], T], count: int) -> list[T]:
         if not self.whole:
             return [function(index) for index in range(count)]
         threads = max(cores(), len(self.devices)) if on_cpu() else len(self.devices)

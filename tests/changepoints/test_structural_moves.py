@@ -29,7 +29,10 @@ MODELS = {
     ),
     "rounded columns, with zeros and a common factor": jaxrj.Changepoints(
         families.Structural(
-            responses=[families.Response(resolution=2.0, spread=4.0), families.Response(zeros=True, spread=4.0)],
+            responses=[
+                families.Response(resolution=2.0, spread=4.0),
+                families.Response(zeros=True, spread=4.0),
+            ],
             harmonics=[],
             factors=1,
             components=2,
@@ -71,7 +74,9 @@ def features(state, weight):
         return np.arcsinh(values).reshape(REPLICATES, -1)
 
     seen = weight[..., 0]
-    noise = (state.values - state.level - state.trend - state.memory - jax.vmap(lambda s: s.regression)(state)) * seen
+    noise = (
+        state.values - state.level - state.trend - state.memory - jax.vmap(lambda s: s.regression)(state)
+    ) * seen
     changes = state.marks > 0
     found = {
         "k": state.k,
@@ -116,11 +121,16 @@ def largest_shifts(model):
             moved, _ = step(keys, moved, data, start.tuning, np.float64(1))
         moved = jax.tree.map(np.asarray, moved)
         before, after = features(states, observed[2]), features(moved, observed[2])
-    assert np.array_equal(moved.marks, (moved.level_marks > 0).sum(2) + moved.noise_marks.sum(2) + moved.term_marks.sum((1, 3)))
+    assert np.array_equal(
+        moved.marks, (moved.level_marks > 0).sum(2) + moved.noise_marks.sum(2) + moved.term_marks.sum((1, 3))
+    )
     assert np.array_equal(moved.k, (moved.marks > 0).sum(axis=1))
     assert np.mean(moved.k != states.k) > 0.3
     shifts = {name: after[name] - before[name] for name in before}
-    return {name: np.abs(d.mean(axis=0) / (d.std(axis=0) / REPLICATES**0.5 + 1e-12)).max() for name, d in shifts.items()}
+    return {
+        name: np.abs(d.mean(axis=0) / (d.std(axis=0) / REPLICATES**0.5 + 1e-12)).max()
+        for name, d in shifts.items()
+    }
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -134,7 +144,9 @@ def test_the_score_is_that_of_the_dense_normal_law():
     rng = np.random.default_rng(0)
     covariance, information = (root @ root.T for root in rng.normal(size=(2, 4, 4)))
     mean, shift = rng.normal(size=(2, 4))
-    forward, backward = (kalman.Message.of(v, lambda i, j, m=m: m[i, j]) for v, m in ((mean, covariance), (shift, information)))
+    forward, backward = (
+        kalman.Message.of(v, lambda i, j, m=m: m[i, j]) for v, m in ((mean, covariance), (shift, information))
+    )
     with jax.enable_x64(True):
         gradient, found = kalman.score(forward, backward)
     expected = np.linalg.inv(covariance + np.linalg.inv(information))

@@ -50,7 +50,9 @@ def surprise(found: Assessment, points: int) -> float:
         -math.log(special.chdtrc(len(lagged), n * lagged @ lagged) + 1e-300),
         -math.log(special.chdtrc(len(own), max(-lengths @ np.log(own + 1e-12), 0.0) / 2) + 1e-300),
         _bridge(np.abs(scores)),
-        -math.log(special.bdtr(np.count_nonzero(scores < special.ndtri(0.1)), n, 0.1) + 1e-300),  # a blurred floor
+        -math.log(
+            special.bdtr(np.count_nonzero(scores < special.ndtri(0.1)), n, 0.1) + 1e-300
+        ),  # a blurred floor
     )
 
 
@@ -75,7 +77,10 @@ def _log_wander_factor(values: NDArray[Any], edges: NDArray[Any]) -> float:
     walk = 4 * np.sin(angles) ** 2  # and for autoregressions, the like with a floor
     ratios = np.vstack([np.geomspace(4 / n**2, 0.25, 8)[:, None] / walk, _INNOVATIONS / (0.04 + 0.8 * walk)])
     walks = 0.5 * (ratios / (1 + ratios) @ squares - np.log1p(ratios).sum(axis=1))
-    each = [np.logaddexp.reduce(walks) - math.log(len(walks)), 0.5 * ((values @ t) ** 2 / (t @ t) - math.log(n))]
+    each = [
+        np.logaddexp.reduce(walks) - math.log(len(walks)),
+        0.5 * ((values @ t) ** 2 / (t @ t) - math.log(n)),
+    ]
     longest = slice(*edges[np.diff(edges).argmax() :][:2])
     part, t = values[longest], t[longest]
     each.append(0.5 * ((part @ t) ** 2 / (t @ t) - math.log(n)) + _log_bend_factor(part, t))
@@ -86,7 +91,11 @@ def wanders(found: Assessment, slack: float = 0.0) -> bool:
     """Whether slow movement is probable beside the changes, or can't be ruled out in place of the weakest."""
     series, edges = found.series, found.edges
     y = series.y / np.maximum(series.data.get("exposure", series.data.get("trials", 1.0)), 1e-100)
-    y = np.sqrt(y + 3 / 8 / np.mean(series.data.get("exposure", 1.0))) if isinstance(found.family, Poisson) else y - y[0]
+    y = (
+        np.sqrt(y + 3 / 8 / np.mean(series.data.get("exposure", 1.0)))
+        if isinstance(found.family, Poisson)
+        else y - y[0]
+    )
     left = y - segment_means(y, edges)
     sd, n, lengths = left.std(), len(y), np.diff(edges)
     if not sd or lengths.max() < 3:
@@ -96,9 +105,13 @@ def wanders(found: Assessment, slack: float = 0.0) -> bool:
     places = np.minimum(1 + 8 / (jumps**2 + 1e-9), information)
     # A jump is judged by the size of the others, so a small one counts for less alone, or beside large ones.
     variances = (jumps @ jumps - jumps**2 + _JUMP**2) / max(len(jumps), 1)
-    costs = np.log(n / max(len(jumps), 1) / places) + 0.5 * (np.log1p(variances * information) + jumps**2 / variances)
+    costs = np.log(n / max(len(jumps), 1) / places) + 0.5 * (
+        np.log1p(variances * information) + jumps**2 / variances
+    )
     order, worst = np.argsort(np.abs(jumps)), _log_wander_factor(left / sd, edges) - _MARGIN
-    for count in np.unique(len(jumps) + 1 - np.geomspace(1, len(jumps), 8).round().astype(int)) if len(jumps) else ():
+    for count in (
+        np.unique(len(jumps) + 1 - np.geomspace(1, len(jumps), 8).round().astype(int)) if len(jumps) else ()
+    ):
         rest = (y - segment_means(y, kept := np.delete(edges, order[:count] + 1))) / sd
         steps = 0.5 * (rest @ rest - n) - costs[order[:count]].sum()
         worst = max(worst, _log_wander_factor(rest, kept) - steps + _MARGIN)

@@ -74,7 +74,9 @@ def plain_columns(series: Series) -> bool:
 
     def plain(column: Series) -> bool:
         found = _best([Gaussian()], screen.excerpt(column))[1]
-        return checks.surprise(found, len(column.y)) < checks.LIMIT + slack and not checks.wanders(found, slack)
+        return checks.surprise(found, len(column.y)) < checks.LIMIT + slack and not checks.wanders(
+            found, slack
+        )
 
     return not series.data and all(plain(column) for column in columns if np.ptp(column.y))
 
@@ -83,5 +85,10 @@ def closest_family(series: Series) -> Family:
     """The best conjugate family, however badly it fits."""
     families = _candidates(series)
     if isinstance(families[0], Gaussian):
-        families += [Gaussian("both"), Gaussian(autocorrelated=True), Linear(autocorrelated=True), Robust(drift=0.0)]
+        families += [
+            Gaussian("both"),
+            Gaussian(autocorrelated=True),
+            Linear(autocorrelated=True),
+            Robust(drift=0.0),
+        ]
     return _best(families, screen.varying(screen.excerpt(series)))[0]

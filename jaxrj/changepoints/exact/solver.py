@@ -50,7 +50,9 @@ def exact(
     with jax.enable_x64(True), np.errstate(all="ignore"):
         problem = model.bind(y, x, data, conjugate=True)
         if not isinstance(problem, ChangepointProblem):
-            raise ValueError("exact can't take the Structural family, cycles or covariates. Use jaxrj.sample.")
+            raise ValueError(
+                "exact can't take the Structural family, cycles or covariates. Use jaxrj.sample."
+            )
         if not getattr(problem.family, "independent", True):
             raise ValueError(
                 f"exact needs segments that are independent, and those of {problem.family!r} are not. "

@@ -13,4 +13,17 @@ from jaxrj.changepoints.families.response import Response
 from jaxrj.changepoints.families.robust import Robust
 from jaxrj.changepoints.families.structural import Structural
 
-__all__ = ["Binomial", "Columns", "Exponential", "Family", "Gamma", "Gaussian", "Linear", "Outline", "Poisson", "Response", "Robust", "Structural"]
+__all__ = [
+    "Binomial",
+    "Columns",
+    "Exponential",
+    "Family",
+    "Gamma",
+    "Gaussian",
+    "Linear",
+    "Outline",
+    "Poisson",
+    "Response",
+    "Robust",
+    "Structural",
+]

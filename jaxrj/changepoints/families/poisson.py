@@ -87,14 +87,18 @@ class Poisson(Family):
         pairs, repeats = np.unique((y + 1j * exposure)[y > 0], return_counts=True)
         y, empty, exposure = pairs.real, exposure[y == 0].sum(), pairs.imag
         if not self.overdispersed:
-            return tables | {"common": -repeats @ (log_gamma_about(y, mean * exposure) + np.log(y)) - mean * empty}
+            return tables | {
+                "common": -repeats @ (log_gamma_about(y, mean * exposure) + np.log(y)) - mean * empty
+            }
 
         def overall(dispersion: float) -> float:
             each = _log_beta_about(y, exposure / dispersion, dispersion * mean) + np.log(y)
             return -repeats @ each - empty / dispersion * math.log1p(dispersion * mean)
 
         learnt = isinstance(self.dispersion, Prior)
-        return tables | {"common": Smooth.of(overall, self.dispersion) if learnt else overall(self.dispersion)}
+        return tables | {
+            "common": Smooth.of(overall, self.dispersion) if learnt else overall(self.dispersion)
+        }
 
     def summarise(self, tables: dict[str, Any], start: Any, end: Any) -> tuple[Any, ...]:
         exposure = range_sum(tables["exposure"], start, end) if "exposure" in tables else end - start
@@ -107,7 +111,9 @@ class Poisson(Family):
         events, exposure, mean = summary
         a, b = self.rate.shape, self.rate.rate
         if not self.overdispersed:
-            return log_gamma_about(a + events, (b + exposure) * mean) - (log_gamma(a) - a * log(b * mean) + b * mean)
+            return log_gamma_about(a + events, (b + exposure) * mean) - (
+                log_gamma(a) - a * log(b * mean) + b * mean
+            )
         odds = self.dispersion * mean
         after = _log_beta_about(a + events, self._failures(exposure), odds)
         return after - _log_beta_about(a, self._failures(0.0), odds)

@@ -58,7 +58,9 @@ class Response:
             return np.sin(z.clip(0, np.pi / 2)) ** 2
         if self.link != "power":
             return (special.expit if self.link == "logit" else special.ndtr)(z)
-        return z if self.power == 1 else z.clip(0) ** (1 / self.power) if self.power else np.exp(z.clip(max=300))
+        return (
+            z if self.power == 1 else z.clip(0) ** (1 / self.power) if self.power else np.exp(z.clip(max=300))
+        )
 
     def _divisor(self, data: dict[str, Any]) -> Any:
         if self.link == "probit":

@@ -149,7 +149,9 @@ class Background(NamedTuple):
 
         def add(t: Array, carry: Any, given: Any) -> Any:
             point, option, regressors, factor = given
-            system = self.system(t, point._replace(y=once(jnp.concatenate([point.y[None], regressors * factor]))), option)
+            system = self.system(
+                t, point._replace(y=once(jnp.concatenate([point.y[None], regressors * factor]))), option
+            )
             message, innovation, weight = kalman.update(kalman.predict(carry[0], system), system)
             return (message, carry[1] + (weight * innovation)[1:, None] * innovation[None]), None
 
@@ -168,7 +170,10 @@ class Background(NamedTuple):
 
         def go_forward(t: Array, carry: Any, given: Any) -> Any:
             (before, trend), (point, option, laws) = carry, given
-            system, normals = self.system(t, point, option), list(map(passes.normal, streams.uniforms_at(t, 4)))
+            system, normals = (
+                self.system(t, point, option),
+                list(map(passes.normal, streams.uniforms_at(t, 4))),
+            )
             state, entered = kalman.advance(before, system, laws, normals)
             trend += system.elapsed * before[1]
             # What entered the level is a jump and a step of its wander.
@@ -211,7 +216,11 @@ def update_parameters(
         correction = jnp.where(from_prior, log_logistic(position) - log_logistic(redrawn), correction)
         new = logdensity_fn(candidate)
         taken = (turn == 0) | (elementary.log(stream.uniform()) < new - old + correction)
-        return jnp.where(taken, candidate, position), jnp.where(taken, new, old), accepted + (taken & (turn > 0))
+        return (
+            jnp.where(taken, candidate, position),
+            jnp.where(taken, new, old),
+            accepted + (taken & (turn > 0)),
+        )
 
     start = position, 0 * position[0], jnp.zeros(position.shape[1:], jnp.int32)
     position, _, accepted = lax.fori_loop(jnp.int32(0), tuning.proposals + 1, step, start)
@@ -225,7 +234,9 @@ def draw_coefficients(stream: Stream, products: Array, old: Array, variances: Ar
     exponents = -elementary.log(variances)[:, None] - 0.5 * squares / variances[:, None]
     weights = list(elementary.exp(exponents - exponents.max(axis=0)))
     chosen = passes.choose(passes.each(stream, BLOCK // 2).uniform(), weights)
-    ridge = jnp.repeat(sum(jnp.where(chosen == i, 1 / each, 0.0) for i, each in enumerate(variances)), 2, axis=0)
+    ridge = jnp.repeat(
+        sum(jnp.where(chosen == i, 1 / each, 0.0) for i, each in enumerate(variances)), 2, axis=0
+    )
     identity, rows = jnp.eye(BLOCK)[..., None, None], jnp.arange(BLOCK)[:, None, None]
     normals = passes.normal(passes.each(stream, BLOCK).uniform())
 
@@ -236,7 +247,9 @@ def draw_coefficients(stream: Stream, products: Array, old: Array, variances: Ar
         column = lax.dynamic_index_in_dim(matrix, i, 1, False)
         pivot = passes.row(line, i)
         noise, factor = jnp.sqrt(pivot) * normal, jnp.where(rows == i, 0.0, column / pivot)
-        vector = vector - factor * jnp.where(rows < i, value + noise, value) + jnp.where(rows == i, noise, 0.0)
+        vector = (
+            vector - factor * jnp.where(rows < i, value + noise, value) + jnp.where(rows == i, noise, 0.0)
+        )
         return matrix - factor[:, None] * line[None], vector
 
     system = products[:, 1:] + identity * ridge, products[:, 0] - ridge * old

@@ -68,36 +68,48 @@ class Design:
         self.covariates = np.array(list(covariates.values())).reshape(-1, self.n).T
         self.origins, self.units = standardised(self.covariates)
         self.breaking = [name for name in self.names if breaking is None or name in breaking]
-        self.frequencies = cycles.frequencies([cycles.Cycle(*c) for c in zip(periods, family.harmonics, strict=True)])
+        self.frequencies = cycles.frequencies(
+            [cycles.Cycle(*c) for c in zip(periods, family.harmonics, strict=True)]
+        )
         self.first_cycle = 1 + family.factors + len(self.breaking)
         self.terms, self.blocks = self.at(x, self.covariates)
 
     @classmethod
-    def of(cls, model: Any, x: NDArray[Any], covariates: NDArray[Any] | None, names: Sequence[str]) -> "Design":
+    def of(
+        cls, model: Any, x: NDArray[Any], covariates: NDArray[Any] | None, names: Sequence[str]
+    ) -> "Design":
         """For a `Changepoints` whose defaults are settled."""
         named = dict(zip(names, () if covariates is None else covariates.T, strict=True))
         return cls(model.family, model.period, model.breaking, x, named)
 
     def _slow(self, unseen: float, most: float) -> tuple[Any, Any]:
         """The range of a wander, from where it would go unseen in the whole series."""
-        return (unseen, np.where(self.boolean, math.sqrt(unseen * most), most)) if self.family.wander else _OFF
+        return (
+            (unseen, np.where(self.boolean, math.sqrt(unseen * most), most)) if self.family.wander else _OFF
+        )
 
     def at(self, x: NDArray[Any], covariates: NDArray[Any]) -> tuple[list[Term], list[Block]]:
         """The terms and the blocks, with their regressors at any times."""
         n, spread, covariates = self.n, self.spread, (covariates - self.origins) / self.units
-        slope = Term("slope", 0.3, 4 * spread / n, (0.01 / n**1.5, 4 * spread / n), self._slow(0.01 / n**2, 1.0))
+        slope = Term(
+            "slope", 0.3, 4 * spread / n, (0.01 / n**1.5, 4 * spread / n), self._slow(0.01 / n**2, 1.0)
+        )
         terms = [slope if self.family.trend else Term("slope", 0.0, 0.0, _OFF)]
         terms += [Term("correlation", 0.2, 1.0, (1.0, 1.0))] * self.family.factors
         for name in self.breaking:
             regressor = covariates[:, self.names.index(name)]
-            terms.append(Term(name, 0.6 / len(self.breaking), spread / 2, (spread / 2,) * 2, regressor=regressor))
+            terms.append(
+                Term(name, 0.6 / len(self.breaking), spread / 2, (spread / 2,) * 2, regressor=regressor)
+            )
         blocks = _blocks(covariates, 0, np.tile(4 * spread**2, (_VARIANCES, 1)))
         for frequencies in self.frequencies:
             waves = cycles.harmonics(x - self.x[0], frequencies)
             blocks += _blocks(waves, len(terms), np.geomspace(0.02, spread, _VARIANCES) ** 2)
             terms.append(Term("season", 0.04, 0.7, (0.1, 0.1), self._slow(0.003 / n, 0.03), mean=1.0))
             drift = self._slow(0.03 / n, 0.1)
-            terms += [Term("season", 0.005, spread / 2, (0.3, 0.3), drift, regressor=wave) for wave in waves.T[:2]]
+            terms += [
+                Term("season", 0.005, spread / 2, (0.3, 0.3), drift, regressor=wave) for wave in waves.T[:2]
+            ]
         return terms, blocks
 
     def loadings(self, coefficients: NDArray[Any]) -> NDArray[Any]:
@@ -111,7 +123,9 @@ class Design:
 
     def weights(self, data: dict[str, Any], usual: dict[str, Any] | None = None) -> NDArray[Any]:
         """`(points or 1, columns)`: the known factor in the noise's precision."""
-        return np.column_stack(np.broadcast_arrays(*(np.ravel(r.weights(data, usual)) for r in self.responses)))
+        return np.column_stack(
+            np.broadcast_arrays(*(np.ravel(r.weights(data, usual)) for r in self.responses))
+        )
 
     def _by_column(self, values: Any) -> NDArray[Any]:
         return np.array([np.broadcast_to(value, self.spread.shape) for value in values], float)[..., None]

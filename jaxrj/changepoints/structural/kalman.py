@@ -117,7 +117,9 @@ def predict_back(message: Message, system: System) -> tuple[Message, list[Any]]:
     return _mapped(list(zip(*system.transition, strict=True)), message), laws
 
 
-def advance(state: list[Any], system: System, laws: list[Any], normals: list[Array]) -> tuple[list[Any], Array]:
+def advance(
+    state: list[Any], system: System, laws: list[Any], normals: list[Array]
+) -> tuple[list[Any], Array]:
     """Draw the next state given this one and all later data. Also returns what entered the level."""
     state = times(system.transition, state)
     for i, (variance, value, column) in reversed(list(enumerate(laws))):

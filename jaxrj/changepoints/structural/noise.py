@@ -33,7 +33,9 @@ class Density(NamedTuple):
 
     def weights(self, residual: Array, precision: Array) -> tuple[Array, list[Array]]:
         """The components' densities, as a common log factor and what is left of each."""
-        exponents = [a - 0.5 * precision * p * (residual - mean) ** 2 for a, mean, p in zip(*self, strict=True)]
+        exponents = [
+            a - 0.5 * precision * p * (residual - mean) ** 2 for a, mean, p in zip(*self, strict=True)
+        ]
         top = exponents[0]
         for exponent in exponents[1:]:
             top = jnp.maximum(top, exponent)
@@ -59,7 +61,9 @@ def median(mixture: Mixture) -> Any:
     return functools.reduce(lambda ends, turn: halve(turn, ends), range(_HALVINGS), ends)[0]
 
 
-def impute(stream: Stream, mixture: Mixture, values: Array, fitted: Array, precision: Array, data: Data) -> Array:
+def impute(
+    stream: Stream, mixture: Mixture, values: Array, fitted: Array, precision: Array, data: Data
+) -> Array:
     """Move each value about inside its interval, by two steps of a random walk that wraps around."""
     density, streams = Density.of(mixture), stream.fork()
     step = 6 * elementary.exp(jnp.sum(mixture.weights * elementary.log(mixture.sds), axis=0))
@@ -100,10 +104,16 @@ def draw_mixture(
     move += passes.normal(own.uniform()) * lax.rsqrt(information)
     shapes = jnp.stack([prior.concentration + count, prior.shape + count / 2])
     twice = passes.each(own, 2, 3)
-    shares, gammas = passes.gamma(twice, shapes + 1) * elementary.exp(elementary.log(twice.uniform()) / shapes)
-    sds = jnp.sqrt((prior.scale + 0.5 * jnp.maximum(second - move * (2 * first - move * weight), 0.0)) / gammas)
+    shares, gammas = passes.gamma(twice, shapes + 1) * elementary.exp(
+        elementary.log(twice.uniform()) / shapes
+    )
+    sds = jnp.sqrt(
+        (prior.scale + 0.5 * jnp.maximum(second - move * (2 * first - move * weight), 0.0)) / gammas
+    )
     # A draw from the law with no floor is a proposal that only the floor rejects.
-    mixture = Mixture(shares / shares.sum(axis=0), mixture.means + move, jnp.where(sds > prior.floor, sds, mixture.sds))
+    mixture = Mixture(
+        shares / shares.sum(axis=0), mixture.means + move, jnp.where(sds > prior.floor, sds, mixture.sds)
+    )
 
     def of_each_point(values: Array) -> Array:
         return sum(jnp.where(labels == i, value, 0.0) for i, value in enumerate(values)) + 0 * precision

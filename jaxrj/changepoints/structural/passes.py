@@ -16,7 +16,9 @@ from jaxrj.jump.stream import Stream
 
 
 def row(tree: Any, index: Any) -> Any:
-    return jax.tree.map(lambda x: lax.dynamic_index_in_dim(x, index, 0, False, allow_negative_indices=False), tree)
+    return jax.tree.map(
+        lambda x: lax.dynamic_index_in_dim(x, index, 0, False, allow_negative_indices=False), tree
+    )
 
 
 def with_row(tree: Any, index: Any, values: Any) -> Any:

@@ -26,7 +26,9 @@ _MOST_FACTORS = 4
 
 def observed(column: Series, response: Response) -> Series:
     """The points at which a column has a value on its link's scale."""
-    return column.part(~np.isnan(column.y) & ~(response.zeros & (column.y == 0)) & (column.data.get("trials", 1) > 0))
+    return column.part(
+        ~np.isnan(column.y) & ~(response.zeros & (column.y == 0)) & (column.data.get("trials", 1) > 0)
+    )
 
 
 def transformed(column: Series, response: Response) -> NDArray[Any]:
@@ -36,7 +38,11 @@ def transformed(column: Series, response: Response) -> NDArray[Any]:
 
 def rough_noise(z: NDArray[Any]) -> float:
     """From the smaller differences between neighbours, which changes, trends and other modes barely touch."""
-    sizes = [np.quantile(np.abs(np.diff(z, order)), 0.3) / (0.3853 * math.sqrt(4 * order - 2)) for order in (1, 2) if len(z) > order]
+    sizes = [
+        np.quantile(np.abs(np.diff(z, order)), 0.3) / (0.3853 * math.sqrt(4 * order - 2))
+        for order in (1, 2)
+        if len(z) > order
+    ]
     return float(min(sizes, default=0.0))
 
 
@@ -80,7 +86,9 @@ def _merit(column: Series, response: Response, design: NDArray[Any]) -> float:
     """The log likelihood of y when each transformed value is predicted from the one before."""
     share = 0.02 + 0.96 * dither(column.y)
     z = response.inside(column.y, share, column.data)
-    step = 1e-6 * (np.minimum(np.abs(column.y), np.abs(1 - column.y)) * (not response.resolution) + response.resolution)
+    step = 1e-6 * (
+        np.minimum(np.abs(column.y), np.abs(1 - column.y)) * (not response.resolution) + response.resolution
+    )
     step = np.maximum(step, 1e-12 * np.abs(column.y)) + 1e-100
     slopes = (response.inside(column.y + step, share, column.data) - z) / step
     if response.link == "power" and response.power == 1:
@@ -103,7 +111,11 @@ def _kind(column: Series) -> Response:
     step = float(f"{step:.9g}")
     # Zeros are a process of their own when rounding can't account for them.
     near = np.count_nonzero(np.abs(others) < 1.5 * step)
-    apart = len(others) > 1 and np.median(np.abs(others)) > 5 * step and zeros > 5 * near + 2 * (y.min() < 0 or step > 0)
+    apart = (
+        len(others) > 1
+        and np.median(np.abs(others)) > 5 * step
+        and zeros > 5 * near + 2 * (y.min() < 0 or step > 0)
+    )
     return Response(resolution=step, floored=bool(step and y.min() >= 0 and not apart), zeros=bool(apart))
 
 
@@ -126,13 +138,19 @@ def _links(column: Series, kind: Response, transform: str | None) -> Iterator[Re
 def choose_response(column: Series, design: NDArray[Any], transform: str | None) -> Response:
     """`design` has the regressors at each of the column's points."""
     values = column.y[~np.isnan(column.y)]
-    if np.isin(values, (0, 1)).all() and (column.data.get("trials", np.ones(1)) == 1).all() and "exposure" not in column.data:
+    if (
+        np.isin(values, (0, 1)).all()
+        and (column.data.get("trials", np.ones(1)) == 1).all()
+        and "exposure" not in column.data
+    ):
         return BOOLEAN
     kind = _kind(column)
     seen = observed(column._replace(index=np.arange(len(column.y))), kind)
     design, options = design[seen.index], list(_links(seen, kind, transform))
     if not options:
-        raise ValueError(f"transform={transform!r} doesn't suit y, which runs from {values.min():g} to {values.max():g}.")
+        raise ValueError(
+            f"transform={transform!r} doesn't suit y, which runs from {values.min():g} to {values.max():g}."
+        )
     response = options[0]
     if len(options) > 1 and len(seen.y) > 3 and np.ptp(seen.y):
         windows = np.arange(len(seen.y)) // 256 % -(-len(seen.y) // _LONGEST) == 0
@@ -173,7 +191,9 @@ def _find_cycles(
     for j, response in responses.items():
         seen = observed(columns[j], response)
         z = transformed(seen, response)
-        found = cycles.find(seen.x, z - design[seen.index] @ regress(z, design[seen.index]), dated, found, periods)
+        found = cycles.find(
+            seen.x, z - design[seen.index] @ regress(z, design[seen.index]), dated, found, periods
+        )
         if response.zeros:
             seen = observed(columns[j], BOOLEAN)
             found = cycles.find(seen.x, 1.0 * (seen.y == 0), dated, found, periods)
@@ -188,7 +208,9 @@ def _count_factors(series: Series, responses: tuple[Response, ...], design: NDAr
         seen = observed(column, responses[j])
         z = transformed(seen, responses[j])
         own = np.diff(z - design[seen.index] @ regress(z, design[seen.index])).clip(-5, 5)
-        moves[seen.index[1:], j] = (own - own.mean()) / (own.std() * math.sqrt(len(own)) or 1.0) if len(own) else 0
+        moves[seen.index[1:], j] = (
+            (own - own.mean()) / (own.std() * math.sqrt(len(own)) or 1.0) if len(own) else 0
+        )
     n, d = moves.shape
     clear = np.linalg.svd(moves, compute_uv=False) > 1 + math.sqrt(2 * d / n) + 2 / math.sqrt(n)
     return int(np.clip(clear.sum(), 1, min(_MOST_FACTORS, d - 1)))
@@ -219,5 +241,7 @@ def settle(
     factors = family.factors
     if factors is None:
         factors = _count_factors(series, settled, _design(series, found)) if len(columns) > 1 else 0
-    family = replace(family, responses=settled, factors=factors, harmonics=tuple(each.harmonics for each in found))
+    family = replace(
+        family, responses=settled, factors=factors, harmonics=tuple(each.harmonics for each in found)
+    )
     return family, tuple(each.period for each in found)

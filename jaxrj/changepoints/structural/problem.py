@@ -52,7 +52,8 @@ class StructuralProblem:
             most_steps=int(np.clip(_WORK * len(self.family.responses) / cost, _FEWEST_STEPS, _MOST_STEPS)),
             snapshot_bytes=2**26,
             whole_states=int(np.clip(2**22 / values / (4 + len(self.design.terms)), 1, 256)),
-            padding={"locations": -1, "marks": False} | dict.fromkeys(("level", "jumps", "precision", "paths", "earlier"), 1.0),
+            padding={"locations": -1, "marks": False}
+            | dict.fromkeys(("level", "jumps", "precision", "paths", "earlier"), 1.0),
             events="locations",
         )
 
@@ -60,7 +61,9 @@ class StructuralProblem:
     def values(self) -> NDArray[Any]:
         """`(4, n, columns)`: the ends of each value's interval, a place inside it, and its weight."""
         columns = self.series._replace(index=np.arange(self.n)).columns()
-        nonzero = [np.where(np.isnan(columns[j].y), np.nan, columns[j].y != 0) for j in self.design.with_zeros]
+        nonzero = [
+            np.where(np.isnan(columns[j].y), np.nan, columns[j].y != 0) for j in self.design.with_zeros
+        ]
         columns += [columns[0]._replace(y=y) for y in nonzero]
         arrays = np.zeros((4, self.n, len(columns)))
         for j, (column, response) in enumerate(zip(columns, self.design.responses, strict=True)):
@@ -77,14 +80,23 @@ class StructuralProblem:
     def _regressors(self) -> Regressors | None:
         if not (blocks := self.design.blocks):
             return None
-        values, owners, variances = zip(*blocks, *[blocks[0]] * (bucket(len(blocks), 8) - len(blocks)), strict=True)
+        values, owners, variances = zip(
+            *blocks, *[blocks[0]] * (bucket(len(blocks), 8) - len(blocks)), strict=True
+        )
         padded = widen(np.array(values), self.size, 0, axis=1)
-        return Regressors(np.int32(len(blocks)), padded, np.array(owners, np.int32), np.array(variances)[..., None])
+        return Regressors(
+            np.int32(len(blocks)), padded, np.array(owners, np.int32), np.array(variances)[..., None]
+        )
 
     def data(self) -> Data:
         design, model, (lower, upper, _, weight) = self.design, self.model, self.values
         log_weight = model.log_weight(self.n, self.size + 1)
-        changes = np.int32(model.min_length), np.bool_(model.spacing == "spread"), design.reach, design.log_share
+        changes = (
+            np.int32(model.min_length),
+            np.bool_(model.spacing == "spread"),
+            design.reach,
+            design.log_share,
+        )
         return Data(
             n=np.int32(self.n),
             elapsed=self._padded(design.elapsed[:, None]),
@@ -107,7 +119,9 @@ class StructuralProblem:
         first, steps = starts.first_state(self.design, self.values[2], self.values[3] > 0, self.size, blocks)
         for share in rng.permutation(np.linspace(0, 1, superchains)):
             changes = starts.peaks(steps, 1.5 + 3 * share, shortest)
-            changes = resize(rng, changes, int(np.clip(len(changes), self.fewest, self.most)), self.n, shortest)
+            changes = resize(
+                rng, changes, int(np.clip(len(changes), self.fewest, self.most)), self.n, shortest
+            )
             free = rng.normal(0, 0.5, first.free.shape) + np.array([0, 0, 0, 1.5 * share])[:, None]
             term_free = rng.normal(0, 0.5, first.term_free.shape) + np.array([0, 2.0])[:, None]
             each.append(starts.with_changes(first, changes)._replace(free=free, term_free=term_free))
@@ -122,7 +136,15 @@ class StructuralProblem:
         while slots <= 1.25 * states.k.max():
             slots *= 4
         family = self.family
-        sampler = StructuralSampler(self.size, slots, family.autocorrelated, family.factors, len(family.responses), family.wander, len(self.design.names))
+        sampler = StructuralSampler(
+            self.size,
+            slots,
+            family.autocorrelated,
+            family.factors,
+            len(family.responses),
+            family.wander,
+            len(self.design.names),
+        )
         return Ensemble(sampler, data, self._tuning(states.marks[0], centre, root), states)
 
     def _tuning(self, marks: NDArray[Any], centre: NDArray[Any], root: NDArray[Any]) -> Tuning:
@@ -151,7 +173,12 @@ class StructuralProblem:
     def finish(
         self, rng: np.random.Generator, ensemble: Ensemble, record: Record, diagnostics: Diagnostics
     ) -> ChangepointFit:
-        design, index, scalars, snapshots = self.design, self.series.index, dict(record.scalars), record.snapshots()
+        design, index, scalars, snapshots = (
+            self.design,
+            self.series.index,
+            dict(record.scalars),
+            record.snapshots(),
+        )
         most, units = int(scalars["k"].max()), results.Units(design, self.series.data)
         for name in self.plan.padding:
             snapshots[name] = snapshots[name][:, :, : most + (name != "locations")]
@@ -164,8 +191,15 @@ class StructuralProblem:
 
         x, paths = as_numbers(self.observed["x"]), results.Paths(design, ensemble.states, self.values[3])
         covariates = self.observed.get("covariates", np.zeros((len(x), 0)))
-        curves = results.curves(rng, paths, units, x, np.where(np.isnan(covariates), design.origins, covariates), index)
+        curves = results.curves(
+            rng, paths, units, x, np.where(np.isnan(covariates), design.origins, covariates), index
+        )
         curves["change_probability"] = np.zeros(len(x))
         curves["change_probability"][index] = record.event_probability()[: self.n]
-        notes = self.notes | {"aspects": results.aspects(design), "caveats": self.notes["caveats"] + paths.caveats()}
-        return ChangepointFit(self.model, self.observed, scalars, states, record.kept, diagnostics, curves, notes)
+        notes = self.notes | {
+            "aspects": results.aspects(design),
+            "caveats": self.notes["caveats"] + paths.caveats(),
+        }
+        return ChangepointFit(
+            self.model, self.observed, scalars, states, record.kept, diagnostics, curves, notes
+        )

@@ -51,13 +51,22 @@ def segments(design: Design, units: Units, snapshots: Arrays, noise: NDArray[Any
     "after", each `(chains, kept, segments, aspects, columns)`. `noise` is each draw's overall size of it."""
     columns, padding = len(units.responses), np.pad(snapshots["locations"] < 0, ((0, 0), (0, 0), (1, 0)))
     after, precision = snapshots["level"], np.where(padding[..., None], 1.0, snapshots["precision"])
-    lengths = np.diff(np.where(padding[..., 1:], design.n, snapshots["locations"]), prepend=0, append=design.n)
-    sizes = precision**-0.5 / np.exp(-0.5 * np.sum(np.log(precision) * lengths[..., None], 2, keepdims=True) / design.n)
+    lengths = np.diff(
+        np.where(padding[..., 1:], design.n, snapshots["locations"]), prepend=0, append=design.n
+    )
+    sizes = precision**-0.5 / np.exp(
+        -0.5 * np.sum(np.log(precision) * lengths[..., None], 2, keepdims=True) / design.n
+    )
     sizes = sizes[..., :columns] * noise[:, :, None]
-    sides = (after - snapshots["jumps"], np.roll(sizes, 1, axis=2), snapshots["earlier"]), (after, sizes, snapshots["paths"])
+    sides = (
+        (after - snapshots["jumps"], np.roll(sizes, 1, axis=2), snapshots["earlier"]),
+        (after, sizes, snapshots["paths"]),
+    )
     per = np.ones(len(design.terms))  # what a term's own unit is worth
     per[0] = design.unit_of_time
-    per[1 + design.family.factors : design.first_cycle] = [design.units[design.names.index(n)] for n in design.breaking]
+    per[1 + design.family.factors : design.first_cycle] = [
+        design.units[design.names.index(n)] for n in design.breaking
+    ]
     shared = np.zeros_like(snapshots["paths"][:, :, :1, :, :columns])
     for j, name in enumerate(design.breaking, 1 + design.family.factors):
         shared[:, :, 0, j] = snapshots["shared"][:, :, design.names.index(name), :columns]
@@ -65,7 +74,9 @@ def segments(design: Design, units: Units, snapshots: Arrays, noise: NDArray[Any
     for name, (level, size, paths) in zip(("before", "after"), sides, strict=True):
         slope = units.slope(level)
         terms = (paths[..., :columns] + shared) * slope[..., None, :] / per[:, None]
-        amplitudes = paths[..., design.first_cycle :: 3, :columns]  # stand for all three terms of their cycles
+        amplitudes = paths[
+            ..., design.first_cycle :: 3, :columns
+        ]  # stand for all three terms of their cycles
         terms[..., design.first_cycle :, :] = amplitudes.repeat(3, axis=-2)
         parts = [units.level(level)[..., None, :], (size * slope)[..., None, :], terms]
         if design.with_zeros:
@@ -77,8 +88,10 @@ def segments(design: Design, units: Units, snapshots: Arrays, noise: NDArray[Any
     touched[..., -1, design.with_zeros] = marks[..., columns:].any(axis=-2)
     found["touched"] = (touched & ~padding[..., None, None]).astype(np.int8)
     heights, slopes = (found["after"][..., i, :] for i in (0, 2))
-    return found | {"heights": heights[..., 0] if columns == 1 else heights} | (
-        {"slopes": slopes[..., 0] if columns == 1 else slopes} if design.family.trend else {}
+    return (
+        found
+        | {"heights": heights[..., 0] if columns == 1 else heights}
+        | ({"slopes": slopes[..., 0] if columns == 1 else slopes} if design.family.trend else {})
     )
 
 
@@ -92,7 +105,9 @@ class Paths:
         effects = states.loadings[:, :, :n] * self.terms
         self.level = states.level[:, :n] + states.trend[:, :n] + centre
         self.common = effects[:, 1 : 1 + design.family.factors].sum(axis=1)
-        self.fitted = self.level + states.loadings[:, 0, :n] + effects[:, 1 + design.family.factors :].sum(axis=1)
+        self.fitted = (
+            self.level + states.loadings[:, 0, :n] + effects[:, 1 + design.family.factors :].sum(axis=1)
+        )
         self.scale = states.precision[:, :n] ** -0.5
         self.noise = np.where(weight > 0, states.values[:, :n] - self.fitted, np.nan)
 
@@ -125,13 +140,17 @@ class Paths:
         return list({caveat["code"]: caveat for caveat in found}.values())
 
 
-def effects(design: Design, results: Arrays, x: NDArray[Any], covariates: NDArray[Any], rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def effects(
+    design: Design, results: Arrays, x: NDArray[Any], covariates: NDArray[Any], rows: NDArray[Any]
+) -> tuple[NDArray[Any], NDArray[Any]]:
     """The posterior means of the cycles and of the covariates' effects at any times, in transformed units.
     Their terms are taken from the series' `rows`."""
     terms, blocks = design.at(x, covariates)
     paths, parts = results["term_paths"][:, rows], np.zeros((2, len(x), len(design.responses)))
     for block, coefficients in zip(blocks, results["block_coefficients"], strict=False):
-        parts[int(not block.owner)] += block.values @ coefficients * (paths[block.owner] if block.owner else 1.0)
+        parts[int(not block.owner)] += (
+            block.values @ coefficients * (paths[block.owner] if block.owner else 1.0)
+        )
     for j, term in enumerate(terms):
         if term.regressor is not None:
             parts[int(j < design.first_cycle)] += term.regressor[:, None] * paths[j]
@@ -139,7 +158,12 @@ def effects(design: Design, results: Arrays, x: NDArray[Any], covariates: NDArra
 
 
 def curves(
-    rng: np.random.Generator, paths: Paths, units: Units, x: NDArray[Any], covariates: NDArray[Any], index: NDArray[Any]
+    rng: np.random.Generator,
+    paths: Paths,
+    units: Units,
+    x: NDArray[Any],
+    covariates: NDArray[Any],
+    index: NDArray[Any],
 ) -> Arrays:
     """At each of the user's points, whose times and covariates are given. `index` has those that were observed."""
     design, states, columns = paths.design, paths.states, len(units.responses)
@@ -159,7 +183,12 @@ def curves(
         "level_draws": level.astype(np.float32 if np.abs(level).max() < 1e3 else float),
         # The last slope, the level's and the slope's wander, and the variance that changes add in a unit of time
         "last_draws": np.concatenate(
-            [terms[:, :1, -1], np.exp(low + (high - low) * special.expit(free)), np.mean(states.jumps[:, None, : design.n] ** 2, axis=2)], 1
+            [
+                terms[:, :1, -1],
+                np.exp(low + (high - low) * special.expit(free)),
+                np.mean(states.jumps[:, None, : design.n] ** 2, axis=2),
+            ],
+            1,
         ),
         "noise_draws": paths.pool(rng),
         "noise_scale": paths.scale.mean(axis=0)[rows],
@@ -168,7 +197,9 @@ def curves(
     results["outlier_probability"][index] = paths.outlier_probability()
     season, effect = effects(design, results, x, covariates, np.arange(len(x)))
     middle = level.mean(axis=0)
-    slopes = np.repeat(coefficients.mean(axis=0).reshape(-1, 1, level.shape[2])[: len(design.names)], len(x), axis=1)
+    slopes = np.repeat(
+        coefficients.mean(axis=0).reshape(-1, 1, level.shape[2])[: len(design.names)], len(x), axis=1
+    )
     for j, name in enumerate(design.breaking, 1 + design.family.factors):
         slopes[design.names.index(name)] += results["term_paths"][j]
     return results | {

@@ -16,7 +16,6 @@ from jaxrj.jump.compiled import once
 from jaxrj.jump.stream import Stream
 from jaxrj.run.protocol import Observation, StepInfo
 
-
 SWEEPS = 4
 
 
@@ -86,13 +85,21 @@ class StructuralSampler(Observing):
         scale = self._log_scale(state, data)
 
         def logdensity(position: Array) -> Array:
-            ratio, model = elementary.exp(position[0] - scale), Background.of(data, term, self.autocorrelated, position[1:])
-            prior = noise.log_prior(data.noise, state.mixture.sds * ratio) + background.log_logistic(position[1:])
+            ratio, model = (
+                elementary.exp(position[0] - scale),
+                Background.of(data, term, self.autocorrelated, position[1:]),
+            )
+            prior = noise.log_prior(data.noise, state.mixture.sds * ratio) + background.log_logistic(
+                position[1:]
+            )
             return prior + model.loglikelihood(points, options, 1 / ratio**2)
 
         position = jnp.concatenate([scale[None], state.free, passes.row(state.term_free, term)])
         position, accepted = background.update_parameters(columns, position, logdensity, tuning, term)
-        ratio, model = elementary.exp(position[0] - scale), Background.of(data, term, self.autocorrelated, position[1:])
+        ratio, model = (
+            elementary.exp(position[0] - scale),
+            Background.of(data, term, self.autocorrelated, position[1:]),
+        )
         points = points._replace(precision=precision / ratio**2)
         state = state._replace(
             mixture=state.mixture._replace(sds=state.mixture.sds * ratio),
@@ -125,7 +132,10 @@ class StructuralSampler(Observing):
         self, stream: Stream, state: State, regression: Array, data: Data, tuning: Tuning, turn: Array
     ) -> tuple[State, Array, Array]:
         """Also each point's noise's mean and precision. Changes of scale, shifts and lifts take turns."""
-        columns, cuts = passes.each(stream, state.level.shape[1], 1), windows.draw_cuts(stream, data.n, tuning.cuts)
+        columns, cuts = (
+            passes.each(stream, state.level.shape[1], 1),
+            windows.draw_cuts(stream, data.n, tuning.cuts),
+        )
         rest = state.trend + state.memory + regression
         residuals = state.values - state.level - rest
         bare = state._replace(paths=None, loadings=None, term_marks=None)  # which a branch would only copy
@@ -148,7 +158,9 @@ class StructuralSampler(Observing):
         def rescale() -> tuple[Array, ...]:
             kind = noise.Scale.of(data.noise.odds, residuals)
             points = 0.5 * (data.weight > 0), 0.5 * precision * residuals**2
-            drawn = windows.resample(stream, kind, points, state.noise_marks, state.marks, state.k, cuts, data)
+            drawn = windows.resample(
+                stream, kind, points, state.noise_marks, state.marks, state.k, cuts, data
+            )
             factor = kind.draw_precision(columns, points, drawn[0], data.n)
             return *drawn, jnp.where(data.noise.odds > 0, factor, 1.0)
 
@@ -159,7 +171,9 @@ class StructuralSampler(Observing):
         )
         return state, offsets, precision * factor
 
-    def _draw_factors(self, stream: Stream, state: State, residuals: Array, precision: Array) -> tuple[Array, Array]:
+    def _draw_factors(
+        self, stream: Stream, state: State, residuals: Array, precision: Array
+    ) -> tuple[Array, Array]:
         """New loadings, and residuals."""
         streams = stream.fork()
 
@@ -181,7 +195,9 @@ class StructuralSampler(Observing):
         stride = -(-self.size // 128)
         factor = passes.log(jnp.where(inside, state.precision, 1.0)[::stride])
         count = jnp.sum(inside[::stride])
-        return jnp.sum(mixture.weights * elementary.log(mixture.sds), axis=0) - 0.5 * factor.sum(axis=0) / count
+        return (
+            jnp.sum(mixture.weights * elementary.log(mixture.sds), axis=0) - 0.5 * factor.sum(axis=0) / count
+        )
 
     def _summarise(self, state: State, data: Data) -> State:
         centre = noise.median(state.mixture)
@@ -190,7 +206,10 @@ class StructuralSampler(Observing):
         def add(t: Array, carry: Any, given: Any) -> Any:
             (rank, before, jumped, sums), (marks, residual, weight, smooth, jump) = carry, given
             rank, sign = rank + (marks > 0), jnp.where(weight > 0, jnp.sign(residual), 0.0)
-            size, smooth = jnp.where(weight > 0, passes.log(jnp.abs(residual) + 1e-9), 0.0), smooth - jumped - jump
+            size, smooth = (
+                jnp.where(weight > 0, passes.log(jnp.abs(residual) + 1e-9), 0.0),
+                smooth - jumped - jump,
+            )
             terms = 1.0 * (weight > 0), size, sign * before, smooth, smooth**2
             sums = tuple(total + term for total, term in zip(sums, terms, strict=True))
             return (rank, jnp.where(weight > 0, sign, before), jumped + jump, sums), rank
@@ -201,7 +220,9 @@ class StructuralSampler(Observing):
         # For normal noise the first two are its standard deviation and its correlation at lag 1.
         found = noise.NORMAL_SD * elementary.exp(sizes / count), jnp.sin(jnp.pi / 2 * agreements / count)
         wander = jnp.sqrt(jnp.maximum(squares / data.n - (total / data.n) ** 2, 1e-20))
-        return state._replace(rank=rank, statistics=jnp.stack([centre, *found, wander, self._log_scale(state, data)]))
+        return state._replace(
+            rank=rank, statistics=jnp.stack([centre, *found, wander, self._log_scale(state, data)])
+        )
 
     def observe(self, state: State, data: Data) -> Observation:
         rank = jnp.where(jnp.arange(self.size) < data.n, state.rank, self.slots + 1)
@@ -245,4 +266,6 @@ def _update_block(
     new = jnp.where((owner > 0) & (owner == model.term), old, new)
     added = once(sum(values[:, i, None, None] * step for i, step in enumerate(once(new - old))))
     loadings = passes.with_row(state.loadings, owner, passes.row(state.loadings, owner) + added)
-    return state._replace(coefficients=passes.with_row(state.coefficients, block, new), loadings=loadings), factor * added
+    return state._replace(
+        coefficients=passes.with_row(state.coefficients, block, new), loadings=loadings
+    ), factor * added

@@ -36,7 +36,9 @@ def shift(stream: Stream, state: State, residuals: Array, cuts: Array, data: Dat
 
     def look_back(t: Array, carry: Any, given: Any) -> Any:
         (window, ends, following), (change, precision, cut) = carry, given
-        window = passes.where(ends, window._replace(count=zero, precision=precision, following=following), window)
+        window = passes.where(
+            ends, window._replace(count=zero, precision=precision, following=following), window
+        )
         here, own = change.marks > 0, jnp.sum(1 * (change.level_marks > 0) + change.noise_marks, axis=0)
         count = window.count + 1 + (change.marks > own)
         window = passes.where(here, window._replace(count=count, at=zero + t, change=change), window)
@@ -53,14 +55,20 @@ def shift(stream: Stream, state: State, residuals: Array, cuts: Array, data: Dat
         window, previous, left = passes.where(cut, (found, latest, newest), (window, previous, left))
         left, gain = jnp.where(t == 0, precision, left), jnp.where(cut, 0.0, gain)
         movable, jump = window.count == 1, window.change.jumps
-        log_weight = jnp.where(movable, gain + log_split(data.changes, previous, t, window.following), -jnp.inf)
+        log_weight = jnp.where(
+            movable, gain + log_split(data.changes, previous, t, window.following), -jnp.inf
+        )
         taken, log_total = passes.reservoir(
             streams.uniforms_at(t, 1)[0], jnp.where(cut, -jnp.inf, log_total), log_weight
         )
         residual += jnp.where(t >= window.at, jump, 0.0)
         sides = density.log(residual, weight * left) - density.log(residual - jump, weight * window.precision)
         latest = jnp.where(jnp.where(movable, taken, marks > 0), t, latest)
-        return (window, previous, left, latest, precision, gain + sides.sum(axis=0), log_total), (window, left, taken)
+        return (window, previous, left, latest, precision, gain + sides.sum(axis=0), log_total), (
+            window,
+            left,
+            taken,
+        )
 
     first = blank, zero, blank.precision, zero, blank.precision, 0.0 * zero, 0.0 * zero
     windows, left, taken = passes.along(
@@ -77,7 +85,11 @@ def shift(stream: Stream, state: State, residuals: Array, cuts: Array, data: Dat
         return (passed | taken) & ~cut, passes.where(window.count == 1, moved, (change, level, precision))
 
     changes, level, precision = passes.along(
-        move, zero > 0, (windows, left, taken, changes, state.level, state.precision, cuts), data.n, reverse=True
+        move,
+        zero > 0,
+        (windows, left, taken, changes, state.level, state.precision, cuts),
+        data.n,
+        reverse=True,
     )[1]
     return state._replace(level=level, precision=precision, **changes._asdict())
 
@@ -89,25 +101,36 @@ def lift(stream: Stream, state: State, residuals: Array, data: Data) -> State:
     _, small, large = data.level_variances
 
     def log_proposal(jump: Array) -> Array:
-        return passes.log(passes.exp(-0.5 * jump**2 * (1 - 1 / large)) + lax.rsqrt(large)) - 0.5 * jump**2 / large
+        return (
+            passes.log(passes.exp(-0.5 * jump**2 * (1 - 1 / large)) + lax.rsqrt(large))
+            - 0.5 * jump**2 / large
+        )
 
     def go_forward(t: Array, carry: Any, given: Any) -> Any:
         """`rise` is what is proposed for the segment in hand, and `log_ratio` its ratio so far, less log u."""
         (rise, log_ratio), (mark, jump, residual, precision) = carry, given
         (u, v, w), variance = streams.uniforms_at(t, 3), jnp.where(mark == 1, small, large)
-        accepted = jnp.where((mark > 0) & (log_ratio + (jump**2 - (jump - rise) ** 2) / (2 * variance) > 0), rise, 0.0)
+        accepted = jnp.where(
+            (mark > 0) & (log_ratio + (jump**2 - (jump - rise) ** 2) / (2 * variance) > 0), rise, 0.0
+        )
         old, new = jump - accepted, passes.normal(u) * jnp.where(v < 0.5, 1.0, jnp.sqrt(large))
         fresh = (old**2 - new**2) / (2 * variance) + log_proposal(old) - log_proposal(new) - passes.log(w)
         rise, log_ratio = once(passes.where(mark > 0, (new - old, fresh), (rise, log_ratio)))
         log_ratio += density.log(residual - rise, precision) - density.log(residual, precision)
         return (rise, log_ratio), accepted
 
-    zero, given = 0 * state.jumps[0], (state.level_marks, state.jumps, residuals, data.weight * state.precision)
+    zero, given = (
+        0 * state.jumps[0],
+        (state.level_marks, state.jumps, residuals, data.weight * state.precision),
+    )
     (rise, log_ratio), accepted = passes.along(go_forward, (zero, zero), given, data.n)
 
     def move(t: Array, rise: Array, given: Any) -> Any:
         mark, earlier, level, jump = given
-        return jnp.where(mark > 0, earlier, rise), (level + rise, jnp.where(mark > 0, jump + rise - earlier, 0.0))
+        return jnp.where(mark > 0, earlier, rise), (
+            level + rise,
+            jnp.where(mark > 0, jump + rise - earlier, 0.0),
+        )
 
     given = state.level_marks, accepted, state.level, state.jumps
     level, jumps = passes.along(move, jnp.where(log_ratio > 0, rise, 0.0), given, data.n, reverse=True)[1]

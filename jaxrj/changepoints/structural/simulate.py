@@ -42,7 +42,9 @@ def _autoregression(rng: np.random.Generator, n: int, sd: float, first: float, s
     return signal.lfilter([1], lags, noise)[:n]
 
 
-def draw_state(rng: np.random.Generator, design: Design, locations: NDArray[Any], weight: NDArray[Any]) -> State:
+def draw_state(
+    rng: np.random.Generator, design: Design, locations: NDArray[Any], weight: NDArray[Any]
+) -> State:
     """The parameters and the transformed values, given where the changes are. Nothing is padded."""
     n, columns, priors, family = design.n, len(design.responses), design.term_priors, design.family
     free = rng.logistic(size=priors.low.shape[:-1])
@@ -56,8 +58,15 @@ def draw_state(rng: np.random.Generator, design: Design, locations: NDArray[Any]
 
     sizes, (start, small, large) = rng.integers(1, 3, (n, columns)), np.sqrt(design.level_variances[..., 0])
     jumps = marks[:, 0] * rng.normal(0, np.where(sizes == 1, small, large))
-    term_jumps = (marks[:, 2:] * rng.normal(0, np.sqrt(priors.jump_variance[..., 0]), marks[:, 2:].shape)).swapaxes(0, 1)
-    paths = np.array([term.mean + walk(*np.exp(own[:3:-1]), steps) for term, own, steps in zip(design.terms, values, term_jumps, strict=True)])
+    term_jumps = (
+        marks[:, 2:] * rng.normal(0, np.sqrt(priors.jump_variance[..., 0]), marks[:, 2:].shape)
+    ).swapaxes(0, 1)
+    paths = np.array(
+        [
+            term.mean + walk(*np.exp(own[:3:-1]), steps)
+            for term, own, steps in zip(design.terms, values, term_jumps, strict=True)
+        ]
+    )
     coefficients = np.zeros((max(len(design.blocks), 1), BLOCK, columns))
     for block, own in zip(design.blocks, coefficients, strict=False):
         chosen = rng.integers(len(block.variances), size=(BLOCK // 2, columns)).repeat(2, axis=0)
@@ -67,11 +76,15 @@ def draw_state(rng: np.random.Generator, design: Design, locations: NDArray[Any]
 
     mixture = _mixture(rng, design)
     labels = (rng.random((n, 1, columns)) > mixture.weights.cumsum(axis=0)[:-1]).sum(axis=1)
-    precision = np.take_along_axis(rng.gamma(SHAPE, 1 / SHAPE, (n, columns)), marks[:, 1].cumsum(axis=0), axis=0)
+    precision = np.take_along_axis(
+        rng.gamma(SHAPE, 1 / SHAPE, (n, columns)), marks[:, 1].cumsum(axis=0), axis=0
+    )
     precision = np.where(design.noise_prior.odds[:, 0] > 0, precision, 1.0)
     means, sds = (np.take_along_axis(part, labels, 0) for part in mixture[1:])
     each = [Parameters(*own) for own in values[0].T]
-    memory = np.stack([_autoregression(rng, n, np.exp(own.log_innovation), *own.partials) for own in each], axis=1)
+    memory = np.stack(
+        [_autoregression(rng, n, np.exp(own.log_innovation), *own.partials) for own in each], axis=1
+    )
     state = State(
         values=rng.normal(means, sds / np.sqrt(precision * weight)),
         level=walk(start, np.exp(values[0, 3]), jumps),
@@ -97,7 +110,9 @@ def draw_state(rng: np.random.Generator, design: Design, locations: NDArray[Any]
     return state._replace(values=state.values + state.level + state.trend + state.memory + state.regression)
 
 
-def draw(rng: np.random.Generator, design: Design, locations: NDArray[Any], data: Arrays) -> tuple[NDArray[Any], NDArray[Any], Arrays]:
+def draw(
+    rng: np.random.Generator, design: Design, locations: NDArray[Any], data: Arrays
+) -> tuple[NDArray[Any], NDArray[Any], Arrays]:
     """y and its signal, `(n, columns)`, and the parameters under the names of a fit's draws."""
     state, units = draw_state(rng, design, locations, design.weights(data)), Units(design, data)
     centre = noise.median(state.mixture)
@@ -108,7 +123,9 @@ def draw(rng: np.random.Generator, design: Design, locations: NDArray[Any], data
         "correlation": np.sin(np.pi / 2 * np.sum(signs[1:] * signs[:-1], axis=0) / design.n),
     }
     if design.family.wander:
-        parameters["wander"] = np.std(state.level + state.trend + state.memory - state.jumps.cumsum(axis=0), axis=0) * scales
+        parameters["wander"] = (
+            np.std(state.level + state.trend + state.memory - state.jumps.cumsum(axis=0), axis=0) * scales
+        )
     signal = units.level(state.level + state.trend + centre)
     parameters = {name: own[: signal.shape[1]] for name, own in parameters.items()}
     return units.observe(state.values), signal, parameters | {"heights": signal[np.append(0, locations)]}

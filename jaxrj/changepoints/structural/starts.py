@@ -57,11 +57,17 @@ def _level(z: NDArray[Any]) -> NDArray[Any]:
     return pilot.running_median(z, width, 0.5 + (np.mean(residuals < -_FAR) - np.mean(residuals > _FAR)) / 2)
 
 
-def first_state(design: Design, values: NDArray[Any], seen: NDArray[Any], size: int, blocks: int) -> tuple[State, NDArray[Any]]:
+def first_state(
+    design: Design, values: NDArray[Any], seen: NDArray[Any], size: int, blocks: int
+) -> tuple[State, NDArray[Any]]:
     """A state with no changes, whose level is a running median; and each column's `_steps`."""
     n, columns = values.shape
     regressors = np.hstack([np.zeros((n, 0)), *(block.values for block in design.blocks)])
-    level, steps, coefficients = np.zeros((n, columns)), np.zeros((n, columns)), np.zeros((blocks, BLOCK, columns))
+    level, steps, coefficients = (
+        np.zeros((n, columns)),
+        np.zeros((n, columns)),
+        np.zeros((blocks, BLOCK, columns)),
+    )
     mixtures, residuals = [], np.zeros((n, columns))
     for j, own in enumerate(seen.T):
         found = _coefficients(values[own, j], regressors[own], design)
@@ -71,7 +77,12 @@ def first_state(design: Design, values: NDArray[Any], seen: NDArray[Any], size: 
         steps[own, j], residuals[own, j] = _steps(median), rest - median
         mixtures.append(_mixture(rest - median, design.family.components))
         if design.boolean[j]:
-            mixtures[-1] = np.array([np.arange(len(mixtures[-1][0])) == 0, 0 * mixtures[-1][0], 0 * mixtures[-1][0]]) + [[1e-9], [0], [1]]
+            mixtures[-1] = [
+                *np.array([np.arange(len(mixtures[-1][0])) == 0, 0 * mixtures[-1][0], 0 * mixtures[-1][0]]),
+                [1e-09],
+                [0],
+                [1],
+            ]
 
     loadings = design.loadings(coefficients)
     paths = np.zeros_like(loadings) + design.term_priors.mean[:, None, None]

@@ -108,7 +108,14 @@ class _Earlier(NamedTuple):
 
 
 def resample(
-    stream: Stream, kind: Messages, points: Any, options: Array, marks: Array, k: Array, cuts: Array, data: Data
+    stream: Stream,
+    kind: Messages,
+    points: Any,
+    options: Array,
+    marks: Array,
+    k: Array,
+    cuts: Array,
+    data: Data,
 ) -> tuple[Array, Array, Array]:
     """New `options`, `marks` and `k`. `points` holds what `kind` needs of each point."""
     prior, zero, streams = data.changes, jnp.zeros_like(k), stream.fork()
@@ -131,7 +138,10 @@ def resample(
             message=kind.predict_back(bare.message, t, point, jnp.zeros_like(option)),
             change=jnp.where(here > own, t, bare.change),
         )
-        return (whole, change, passes.where(cut, _Later(whole, change, zero, zero), onward)), (bare, here - own)
+        return (whole, change, passes.where(cut, _Later(whole, change, zero, zero), onward)), (
+            bare,
+            here - own,
+        )
 
     end = zero + data.n
     start = kind.blank, end, _Later(kind.blank, end, zero, zero)
@@ -139,10 +149,15 @@ def resample(
 
     def go_forward(t: Array, carry: Any, given: Any) -> Any:
         """`bare` has no change in this window so far, and `chosen` has the one that is held."""
-        (bare, chosen, locked, log_total), (point, option, others, cut, later), stream = carry, given, streams.at(t)
+        (bare, chosen, locked, log_total), (point, option, others, cut, later), stream = (
+            carry,
+            given,
+            streams.at(t),
+        )
         locked = jnp.where(cut, later.held > 1, locked)
         chosen = chosen._replace(
-            message=kind.predict(chosen.message, t, point), k=chosen.k - jnp.where(cut & ~locked, later.sole, 0)
+            message=kind.predict(chosen.message, t, point),
+            k=chosen.k - jnp.where(cut & ~locked, later.sole, 0),
         )
         bare = passes.where(cut, chosen, bare._replace(message=kind.predict(bare.message, t, point)))
         stay, grow = take(prior.log_weight, bare.k), take(prior.log_weight, bare.k + 1) + prior.discount
@@ -172,5 +187,7 @@ def resample(
         option = jnp.where(replaced, 0, option)
         return (replaced | taken) & ~cut, (option, others + count(option))
 
-    options, marks = passes.along(keep_last, zero > 0, (options, taken, others, cuts), data.n, reverse=True)[1]
+    options, marks = passes.along(keep_last, zero > 0, (options, taken, others, cuts), data.n, reverse=True)[
+        1
+    ]
     return options, marks, last.k

@@ -8,7 +8,7 @@ predictive, which is what finds a crash. Arrays have the particles on their last
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,6 @@ from jaxrj.measures.filtering.arrivals import Arrivals
 from jaxrj.measures.marginals.sums import Sums
 from jaxrj.priors.settings import replace
 
-T = TypeVar("T")
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _SCOUTS = 64  # particles that judge how surprising an observation is
@@ -65,7 +64,7 @@ class Outcome(NamedTuple):
     second: Any
 
 
-def _pick(tree: T, index: Array) -> T:
+def _pick[T](tree: T, index: Array) -> T:
     return jax.tree.map(lambda a: jnp.take(a, index, axis=-1, mode="clip") if jnp.ndim(a) else a, tree)
 
 
@@ -73,7 +72,7 @@ def _put(array: Array, index: Any, values: Array) -> Array:
     return array.at[index].set(values, mode="drop", unique_indices=True, wrap_negative_indices=False)
 
 
-def _for_each(due: Array, change: Callable[[Array, T], T], state: T) -> T:
+def _for_each[T](due: Array, change: Callable[[Array, T], T], state: T) -> T:
     """`change(index, state)` for blocks of the particles that are due, which are usually few. The last block
     is padded with indices past the end."""
     count, ranks = len(due), jnp.cumsum(due, dtype=jnp.int32)
@@ -81,7 +80,7 @@ def _for_each(due: Array, change: Callable[[Array, T], T], state: T) -> T:
     padding = count + jnp.arange(count + size, dtype=jnp.int32)
     queue = _put(padding, jnp.where(due, ranks - 1, count + size + lanes), lanes)
 
-    def block(turn: Array, state: T) -> T:
+    def block[T](turn: Array, state: T) -> T:
         return change(lax.dynamic_slice_in_dim(queue, turn * size, size), state)
 
     return lax.fori_loop(jnp.int32(0), (ranks[-1] + size - 1) // size, block, state)
