@@ -157,7 +157,10 @@ def _touched(events: Events, low: int, high: int, moves: NDArray[Any]) -> NDArra
         return clarity / (clarity + np.sqrt(4 + 2 * np.log(clarity.size)))
     segments = np.sort(events.segment[events.within(low, high)])
     firsts = np.flatnonzero(np.diff(segments, prepend=-2) > 1)
-    return np.maximum.reduceat(events.curves.touched[segments], firsts).mean(axis=0)
+    chance = np.maximum.reduceat(events.curves.touched[segments], firsts).mean(axis=0)
+    # The prior has most changes touch the level, so it counts only as far as its direction is known.
+    chance[0] = np.minimum(chance[0], np.abs(np.sign(moves[:, 0]).mean(axis=0)))
+    return chance
 
 
 def find(

@@ -140,9 +140,8 @@ class _Spectrum:
         )
         whole = round(1 / found.x / spacing(self.x)) * spacing(self.x)
         for other in (*round_periods, whole):
-            if abs(1 / other - found.x) < 2 * width and loss(1 / other) < found.fun + max(
-                3.0, -0.01 * found.fun
-            ):
+            allowance = max(3.0, -found.fun * (0.1 if other in round_periods else 0.01))
+            if abs(1 / other - found.x) < 2 * width and loss(1 / other) < found.fun + allowance:
                 return other
         return float(1 / found.x)
 

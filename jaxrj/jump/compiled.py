@@ -21,7 +21,7 @@ _TESTED = jax.__version_info__[:2] == (0, 12)
 _NO_LIBRARY = {"xla_cpu_experimental_ynn_fusion_type": ""}
 # Inside a marked call XLA can emit neither its own marked loops nor calls to its kernel library.
 _MARKED = {"xla_disable_hlo_passes": "small-while-loop-hoisting"}
-_ROLLED = {"xla_backend_optimization_level": 1}
+_ROLLED = {"xla_backend_optimization_level": 2}
 
 
 def _marks() -> bool:

@@ -17,7 +17,6 @@ from jaxrj.measures.target import State, Target, Tuning
 from jaxrj.measures.visits import NAMES, counted, visit_atoms
 from jaxrj.run.protocol import Observation, StepInfo
 
-
 _START, _SLIDE, _GIBBS = 0, 1, 4  # between the last two come the rest of `parameters.moves`
 
 

@@ -7,7 +7,6 @@ from typing import Any, dataclass_transform
 
 import jax
 
-
 _CLASSES: dict[str, type] = {}
 
 

@@ -14,7 +14,6 @@ from jaxrj.run import hosts
 from jaxrj.run.chunk import run_chunk
 from jaxrj.run.protocol import Plan
 
-
 _MOST_DEFAULT_BLOCKS = 16  # every chain pays for its own warm-up, so more would save no waiting
 
 

@@ -18,8 +18,8 @@ from jaxrj.changepoints.structural.pilot import standardised
 from jaxrj.changepoints.structural.state import BLOCK, NoisePrior, Terms
 
 LEVEL_ODDS = 1.0  # of a mark of either size; every other mark's odds are beside these
-_NOISE_ODDS = 0.2
-_SMALL_JUMP = 2.5
+_NOISE_ODDS = 0.1
+_SMALL_JUMP = 3.5
 _OFF = 1e-12, 1e-12  # the range of a standard deviation that is all but 0
 _VARIANCES = 6  # the choices for a harmonic
 # For each component: its concentration, its mean's sd in noises and in spreads, and its typical sd.

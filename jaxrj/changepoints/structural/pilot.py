@@ -18,7 +18,7 @@ from jaxrj.priors.settings import replace
 
 _POWERS = {"identity": 1.0, "sqrt": 0.5, "log": 0.0}
 # A link that is harder to read must fit better, by this much in log likelihood.
-_COSTS = {1.0: 0.0, 0.0: 4.0, 0.5: 6.0, 0.25: 8.0, 0.75: 8.0}
+_COSTS = {1.0: 0.0, 0.0: 1.0, 0.5: 3.0, 0.25: 5.0, 0.75: 5.0}
 _SEARCHED_COLUMNS = 6
 _LONGEST = 2**14  # points on which links are compared
 _MOST_FACTORS = 4
@@ -108,6 +108,9 @@ def _kind(column: Series) -> Response:
     others, zeros = y[y != 0], int((y == 0).sum())
     step = scales.rounding_step(others) if len(others) else 0.0
     step = scales.rounding_step(y) if len(others) and not np.ptp(others) else step
+    gaps = np.diff(np.unique(others))
+    if step and gaps.size and np.allclose(gaps / gaps.min(), np.round(gaps / gaps.min()), rtol=0, atol=1e-4):
+        step = gaps.min()  # where values are sparse, the usual gap is several steps
     step = float(f"{step:.9g}")
     # Zeros are a process of their own when rounding can't account for them.
     near = np.count_nonzero(np.abs(others) < 1.5 * step)
@@ -165,7 +168,7 @@ def _scaled(response: Response, seen: Series, design: NDArray[Any]) -> Response:
     rest = z - design @ regress(z, design)
     spread = scales.spread(running_median(z, 3) if np.ptp(running_median(z, 3)) else z)
     noise = max(rough_noise(rest), 1e-5 * spread)
-    return replace(response, centre=float(np.median(z)), noise=noise, spread=max(spread, 6 * noise))
+    return replace(response, centre=float(np.median(z)), noise=noise, spread=max(spread, 8 * noise))
 
 
 def standardised(covariates: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -24,8 +24,8 @@ from jaxrj.run.record import Arrays, Record
 if TYPE_CHECKING:
     from jaxrj.changepoints.model import Changepoints
 
-_WORK = 2e7  # for each column, after which a run gives up: about 20 CPU seconds with two blocks of chains
-_FEWEST_STEPS, _MOST_STEPS = 96, 2048
+_WORK = 7e6  # for each column, after which a run gives up: under 30 CPU seconds for two blocks of chains
+_FEWEST_STEPS, _MOST_STEPS = 128, 2048
 _OPEN = 1e3  # in spreads: how far an interval with no end reaches
 
 
@@ -39,13 +39,12 @@ class StructuralProblem:
         self.design = Design.of(model, series.x, series.data.get("covariates"), notes["covariates"])
         self.fewest, self.most = model.count_range(self.n)
         values = self.n * len(self.design.responses)
-        block = 32 if values <= 2**11 else 16 if values <= 2**16 else 8
-        # A step's cost, in values of the plainest series. Narrow blocks are slower, and terms cost their padding.
-        cost = values * max(block, 24) * (1 + (2 + len(self.design.terms)) * self.size / self.n / 16)
+        block = 16 if values <= 2**12 else 8
+        cost = values * block * (1 + (2 + len(self.design.terms)) * self.size / self.n / 20)  # of a step
         self.plan = Plan(
             block=block,
             device_chains=256,
-            series_chains=32,
+            series_chains=16,
             chunk=4,
             warmup=(4, 6, 10),
             first_check=24,

@@ -77,12 +77,8 @@ def first_state(
         steps[own, j], residuals[own, j] = _steps(median), rest - median
         mixtures.append(_mixture(rest - median, design.family.components))
         if design.boolean[j]:
-            mixtures[-1] = [
-                *np.array([np.arange(len(mixtures[-1][0])) == 0, 0 * mixtures[-1][0], 0 * mixtures[-1][0]]),
-                [1e-09],
-                [0],
-                [1],
-            ]
+            mixtures[-1][:] = np.array([[1e-9], [0], [1]])
+            mixtures[-1][0, 0] = 1
 
     loadings = design.loadings(coefficients)
     paths = np.zeros_like(loadings) + design.term_priors.mean[:, None, None]

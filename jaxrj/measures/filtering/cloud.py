@@ -23,7 +23,6 @@ from jaxrj.measures.filtering.arrivals import Arrivals
 from jaxrj.measures.marginals.sums import Sums
 from jaxrj.priors.settings import replace
 
-
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _SCOUTS = 64  # particles that judge how surprising an observation is
 
