@@ -23,7 +23,7 @@ N, REPLICATES, STEPS = 16, 6000, 8
 X = np.cumsum(np.random.default_rng(0).choice([0.5, 1.0, 2.0], N))
 MODELS = {
     "one column, with a cycle and a covariate": jaxrj.Changepoints(
-        families.Structural(responses=[families.Response(spread=4.0)], harmonics=[2], factors=0),
+        families.Structural(responses=[families.Response(spread=20.0)], harmonics=[2], factors=0),
         count=priors.Poisson(2.0),
         period=5.0,
     ),
@@ -53,7 +53,7 @@ def joint_draws(model, rng):
     problem = model.bind(rng.normal(size=(N, len(model.family.responses))), X, data)
     problem.size = N
     start, design = problem.start(rng, 1), problem.design
-    counts = np.arange(problem.most + 1)
+    counts = np.arange(model.count_range(N)[1] + 1)
     counts = rng.choice(counts, REPLICATES, p=special.softmax(model.count.log_weight(counts, model.k_max)))
     places = [spacing.draw_locations(rng, model.spacing, N, k, model.min_length) for k in counts]
     states = [simulate.draw_state(rng, design, each, 1.0) for each in places]

@@ -52,6 +52,7 @@ class Background(NamedTuple):
     data: Data
     term: Array
     autocorrelated: bool
+    term_jumps: bool
     partials: tuple[Array, Array]
     innovation: tuple[Array, Array, Array]  # variances at the first point, the second and the rest
     wander: Array
@@ -61,14 +62,14 @@ class Background(NamedTuple):
     odds: Array
 
     @classmethod
-    def of(cls, data: Data, term: Array, autocorrelated: bool, free: Array) -> "Background":
+    def of(cls, data: Data, term: Array, autocorrelated: bool, term_jumps: bool, free: Array) -> "Background":
         terms = data.terms
         low, high, jump, odds = passes.row((terms.low, terms.high, terms.jump_variance, terms.odds), term)
         values = Parameters(*once(low + (high - low) / (1 + elementary.exp(-free))))
         innovation, wander, drift, first = (elementary.exp(2 * values[i]) for i in (0, 3, 4, 5))
         second = innovation / (1 - values.second_partial**2)
         stationary = second / (1 - values.partials[0] ** 2), second, innovation
-        return cls(data, term, autocorrelated, values.partials, stationary, wander, drift, first, jump, odds)
+        return cls(data, term, autocorrelated, term_jumps, values.partials, stationary, wander, drift, first, jump, odds)
 
     @property
     def blank(self) -> Message:
@@ -128,6 +129,7 @@ class Background(NamedTuple):
         found = [(*gain(level, information, size), odds) for size in sizes] + [(*alone, self.odds)]
         for exponent, shrinkage in (gain(*beside, size) for size in sizes):
             found.append((exponent + alone[0], shrinkage * alone[1], odds * self.odds))
+        found = found if self.term_jumps else found[: len(sizes)]
         return [(a, odds * jnp.sqrt(shrinkage.astype(jnp.float32))) for a, shrinkage, odds in found]
 
     def loglikelihood(self, points: Point, options: Array, factor: Array) -> Array:
@@ -230,13 +232,8 @@ def update_parameters(
 def draw_coefficients(stream: Stream, products: Array, old: Array, variances: Array) -> Array:
     """A block of coefficients. `products` has their regressors' inner products with the residuals and with
     each other. Each pair's prior variance is drawn first, from among `variances`."""
-    squares = old[::2] ** 2 + old[1::2] ** 2
-    exponents = -elementary.log(variances)[:, None] - 0.5 * squares / variances[:, None]
-    weights = list(elementary.exp(exponents - exponents.max(axis=0)))
-    chosen = passes.choose(passes.each(stream, BLOCK // 2).uniform(), weights)
-    ridge = jnp.repeat(
-        sum(jnp.where(chosen == i, 1 / each, 0.0) for i, each in enumerate(variances)), 2, axis=0
-    )
+    uniforms, squares = passes.each(stream, BLOCK // 2).uniform(), old[::2] ** 2 + old[1::2] ** 2
+    ridge = jnp.repeat(1 / passes.choose_variance(uniforms, variances, 2, squares), 2, axis=0)
     identity, rows = jnp.eye(BLOCK)[..., None, None], jnp.arange(BLOCK)[:, None, None]
     normals = passes.normal(passes.each(stream, BLOCK).uniform())
 

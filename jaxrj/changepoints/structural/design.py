@@ -82,6 +82,13 @@ class Design:
         named = dict(zip(names, () if covariates is None else covariates.T, strict=True))
         return cls(model.family, model.period, model.breaking, x, named)
 
+    @property
+    def plain(self) -> bool:
+        """Whether there is nothing but levels that jump, under normal noise."""
+        family = self.family
+        options = family.trend, family.wander, family.autocorrelated, family.noise_changes, family.components > 1
+        return not any(options) and len(self.terms) == 1 and not self.blocks
+
     def _slow(self, unseen: float, most: float) -> tuple[Any, Any]:
         """The range of a wander, from where it would go unseen in the whole series."""
         return (
@@ -146,8 +153,11 @@ class Design:
         )
 
     @property
-    def level_variances(self) -> NDArray[Any]:
-        return self._by_column([2 * self.spread, np.minimum(_SMALL_JUMP, self.spread / 2), self.spread]) ** 2
+    def level_variances(self) -> tuple[NDArray[Any], ...]:
+        """Of the first level, of a small jump and of a large one. The second has equally likely choices, so
+        that among jumps that are all large, one that barely shows needs more evidence."""
+        small = np.geomspace(_SMALL_JUMP, np.maximum(self.spread / 2, _SMALL_JUMP), _VARIANCES)
+        return tuple(sd[..., None] ** 2 for sd in (2 * self.spread, small, self.spread))
 
     @functools.cached_property
     def noise_prior(self) -> NoisePrior:

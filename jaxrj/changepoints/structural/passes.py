@@ -95,6 +95,13 @@ def choose(uniform: Array, weights: list[Array]) -> Array:
     )
 
 
+def choose_variance(uniform: Array, variances: Array, count: Any, squares: Array) -> Array:
+    """One of equally likely `variances`, given the sum of the squares of `count` normal draws with it."""
+    exponents = jnp.stack([-0.5 * (count * elementary.log(each) + squares / each) for each in variances])
+    chosen = choose(uniform, list(once(elementary.exp(exponents - exponents.max(axis=0)))))
+    return once(sum(jnp.where(chosen == i, each, 0.0) for i, each in enumerate(variances)))
+
+
 def reservoir(uniform: Array, log_total: Array, log_weight: Array) -> tuple[Array, Array]:
     """Whether a new candidate replaces the one held, and the new total. The last one to do so is a draw from
     them all, in proportion to their weights."""

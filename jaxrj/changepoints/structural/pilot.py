@@ -204,19 +204,21 @@ def _find_cycles(
 
 
 def _count_factors(series: Series, responses: tuple[Response, ...], design: NDArray[Any]) -> int:
-    """The eigenvalues of the differences' correlations that chance can't explain; and at least one, since a
-    correlation that changes may average to nothing."""
+    """The eigenvalues of the differences' correlations that chance can't explain. A correlation that changes
+    may average to nothing, so parts of the series are tried too."""
     moves = np.zeros(series.y.shape)
     for j, column in enumerate(series._replace(index=np.arange(len(moves))).columns()):
         seen = observed(column, responses[j])
         z = transformed(seen, responses[j])
         own = np.diff(z - design[seen.index] @ regress(z, design[seen.index])).clip(-5, 5)
-        moves[seen.index[1:], j] = (
-            (own - own.mean()) / (own.std() * math.sqrt(len(own)) or 1.0) if len(own) else 0
-        )
-    n, d = moves.shape
-    clear = np.linalg.svd(moves, compute_uv=False) > 1 + math.sqrt(2 * d / n) + 2 / math.sqrt(n)
-    return int(np.clip(clear.sum(), 1, min(_MOST_FACTORS, d - 1)))
+        moves[seen.index[1:], j] = own - np.median(own)
+
+    def count(part: NDArray[Any]) -> int:
+        (n, d), unit = part.shape, part / (np.sqrt(np.sum(part**2, axis=0)) + 1e-100)
+        return int(np.sum(np.linalg.svd(unit, compute_uv=False) > 1 + (1.2 * math.sqrt(d) + 1.5) / math.sqrt(n)))
+
+    parts = [part for pieces in (1, 2, 4) for part in np.array_split(moves, pieces) if len(part)]
+    return min(max(map(count, parts)), _MOST_FACTORS, moves.shape[1] - 1)
 
 
 def settle(

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.fit import ChangepointFit
-from jaxrj.changepoints.starts import resize
-from jaxrj.changepoints.structural import pilot, results, starts
+from jaxrj.changepoints.structural import pilot, results
 from jaxrj.changepoints.structural.design import LEVEL_ODDS, Design
 from jaxrj.changepoints.structural.sampler import StructuralSampler
+from jaxrj.changepoints.structural.starts import Starts
 from jaxrj.changepoints.structural.state import ChangePrior, Data, Regressors, Tuning
 from jaxrj.jump.padded import widen
 from jaxrj.run.diagnostics import Diagnostics
@@ -24,7 +24,7 @@ from jaxrj.run.record import Arrays, Record
 if TYPE_CHECKING:
     from jaxrj.changepoints.model import Changepoints
 
-_WORK = 7e6  # for each column, after which a run gives up: under 30 CPU seconds for two blocks of chains
+_WORK = 7e6  # after which a run on one column gives up: under 30 CPU seconds for two blocks of chains
 _FEWEST_STEPS, _MOST_STEPS = 128, 2048
 _OPEN = 1e3  # in spreads: how far an interval with no end reaches
 
@@ -37,10 +37,10 @@ class StructuralProblem:
         self.model, self.series, self.observed, self.notes = model, series, observed, notes
         self.family, self.n, self.size = model.family, len(series.y), bucket(len(series.y), 256)
         self.design = Design.of(model, series.x, series.data.get("covariates"), notes["covariates"])
-        self.fewest, self.most = model.count_range(self.n)
         values = self.n * len(self.design.responses)
         block = 16 if values <= 2**12 else 8
         cost = values * block * (1 + (2 + len(self.design.terms)) * self.size / self.n / 20)  # of a step
+        cost /= 10 if self.design.plain else 1
         self.plan = Plan(
             block=block,
             device_chains=256,
@@ -48,7 +48,7 @@ class StructuralProblem:
             chunk=4,
             warmup=(4, 6, 10),
             first_check=24,
-            most_steps=int(np.clip(_WORK * len(self.family.responses) / cost, _FEWEST_STEPS, _MOST_STEPS)),
+            most_steps=int(np.clip(_WORK * len(self.family.responses) ** 0.5 / cost, _FEWEST_STEPS, _MOST_STEPS)),
             snapshot_bytes=2**26,
             whole_states=int(np.clip(2**22 / values / (4 + len(self.design.terms)), 1, 256)),
             padding={"locations": -1, "marks": False}
@@ -112,20 +112,11 @@ class StructuralProblem:
         )
 
     def start(self, rng: np.random.Generator, superchains: int) -> Ensemble:
-        """Those with many changes have little wander, and those with few have much."""
-        data, shortest, each = self.data(), self.model.min_length, []
-        blocks = len(data.regressors.owner) if data.regressors else 1
-        first, steps = starts.first_state(self.design, self.values[2], self.values[3] > 0, self.size, blocks)
-        for share in rng.permutation(np.linspace(0, 1, superchains)):
-            changes = starts.peaks(steps, 1.5 + 3 * share, shortest)
-            changes = resize(
-                rng, changes, int(np.clip(len(changes), self.fewest, self.most)), self.n, shortest
-            )
-            free = rng.normal(0, 0.5, first.free.shape) + np.array([0, 0, 0, 1.5 * share])[:, None]
-            term_free = rng.normal(0, 0.5, first.term_free.shape) + np.array([0, 2.0])[:, None]
-            each.append(starts.with_changes(first, changes)._replace(free=free, term_free=term_free))
-        states = jax.tree.map(lambda *fields: np.stack(fields), *each)
-        mixture = first.mixture
+        data, (_, _, values, weight) = self.data(), self.values
+        starts = Starts(self.design, values, weight > 0, self.size, len(data.regressors.owner) if data.regressors else 1)
+        limits, doubts = self.model.count_range(self.n), rng.permutation(np.linspace(0, 1, superchains))
+        each = [starts.draw(rng, doubt, limits, self.model.min_length) for doubt in doubts]
+        states, mixture = jax.tree.map(lambda *fields: np.stack(fields), *each), starts.first.mixture
         scale = np.sum(mixture.weights * np.log(mixture.sds), axis=0)
         centre = np.zeros((len(self.design.terms), len(scale), 7))
         centre[..., 0] = scale
@@ -143,6 +134,7 @@ class StructuralProblem:
             len(family.responses),
             family.wander,
             len(self.design.names),
+            self.design.plain,
         )
         return Ensemble(sampler, data, self._tuning(states.marks[0], centre, root), states)
 
@@ -151,7 +143,7 @@ class StructuralProblem:
         changes, cuts = np.flatnonzero(marks), np.zeros((self.size, 1), bool)
         cuts[(changes[1:] + changes[:-1] + 1) // 2] = True
         normal = (np.moveaxis(array, 1, -1)[..., None] for array in (centre, root, np.linalg.inv(root)))
-        return Tuning(cuts, *normal, np.int32(4 if self.family.wander or self.family.autocorrelated else 1))
+        return Tuning(cuts, *normal, np.int32(4 if self.family.wander or self.family.autocorrelated else 2))
 
     def adapt(self, ensemble: Ensemble, record: Record) -> Ensemble:
         recent = {name: a[:, len(record.kept) // 2 :] for name, a in record.snapshots().items()}

@@ -21,7 +21,10 @@ SWEEPS = 4
 
 @dataclasses.dataclass(frozen=True)
 class StructuralSampler(Observing):
-    """Terms 1 to `factors` are the loadings of common factors. `slots` is the room for changes in a draw."""
+    """Terms 1 to `factors` are the loadings of common factors. `slots` is the room for changes in a draw.
+
+    A `plain` model has only levels that jump under normal noise, which leaves most updates nothing to do.
+    """
 
     slots: int = 64
     autocorrelated: bool = True
@@ -29,6 +32,7 @@ class StructuralSampler(Observing):
     monitored: int = 1  # the columns of y, which come before any for their zeros
     wanders: bool = True
     covariates: int = 0
+    plain: bool = False
     unrolls = False
 
     def loglikelihood(self, state: State, data: Data) -> Array:
@@ -48,6 +52,7 @@ class StructuralSampler(Observing):
         discount = 0.5 * (1 - inverse_temperature) * jnp.log(data.n)
         data = data._replace(changes=data.changes._replace(discount=discount))
         streams = Stream(seeds)
+        data = data._replace(level_variances=_draw_small_variance(streams.at(SWEEPS), state, data))
 
         def sweep(index: Array, carry: Any) -> Any:
             turn = SWEEPS * state.turn[0] + index
@@ -55,10 +60,10 @@ class StructuralSampler(Observing):
             return *rest, carry[2] + accepted.sum(axis=0, dtype=jnp.int32)
 
         start = state, state.regression, jnp.zeros_like(state.k)
-        state, _, accepted = lax.fori_loop(jnp.int32(0), jnp.int32(SWEEPS), sweep, start)
+        state, _, accepted = lax.fori_loop(jnp.int32(0), jnp.int32(1 if self.plain else SWEEPS), sweep, start)
         state = self._summarise(state._replace(turn=state.turn + 1), data)
         proposed = jnp.full_like(accepted, SWEEPS * state.level.shape[1] * tuning.proposals)
-        info = StepInfo({"parameters": (accepted, proposed)}, state.k >= self.slots)
+        info = StepInfo({} if self.plain else {"parameters": (accepted, proposed)}, state.k >= self.slots)
         return jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), state), info
 
     def _sweep(
@@ -70,9 +75,10 @@ class StructuralSampler(Observing):
         term = jnp.where((turn % 2 == 1) & (others > 0), 1 + turn // 2 % jnp.maximum(others, 1), 0)
         state, offsets, precision = self._update_noise(stream, state, regression, data, tuning, turn)
         if self.factors:
+            factor, cuts = 1 + turn % self.factors, windows.draw_cuts(stream, data.n, tuning.cuts)
             residuals = state.values - offsets - state.level - state.trend - state.memory - regression
-            loadings, left = self._draw_factors(stream, state, residuals, precision)
-            state, regression = state._replace(loadings=loadings), regression + residuals - left
+            state, added = shifts.redraw_factor(stream, state, factor, residuals, precision, cuts, data)
+            regression += added
         columns, slope = passes.each(stream, state.level.shape[1], 1), term == 0
         path, loading, mean = passes.row((state.paths, state.loadings, data.terms.mean), term)
         regressor = jnp.where(slope, 0.0, loading)
@@ -81,32 +87,10 @@ class StructuralSampler(Observing):
         points = Point(y - jnp.where(slope, 0.0, state.trend), precision, regressor, data.elapsed)
         options = state.level_marks + COEFFICIENT * passes.row(state.term_marks, term)
 
-        # The noise's scale moves with the background's parameters, since either can explain the same variation.
-        scale = self._log_scale(state, data)
-
-        def logdensity(position: Array) -> Array:
-            ratio, model = (
-                elementary.exp(position[0] - scale),
-                Background.of(data, term, self.autocorrelated, position[1:]),
-            )
-            prior = noise.log_prior(data.noise, state.mixture.sds * ratio) + background.log_logistic(
-                position[1:]
-            )
-            return prior + model.loglikelihood(points, options, 1 / ratio**2)
-
-        position = jnp.concatenate([scale[None], state.free, passes.row(state.term_free, term)])
-        position, accepted = background.update_parameters(columns, position, logdensity, tuning, term)
-        ratio, model = (
-            elementary.exp(position[0] - scale),
-            Background.of(data, term, self.autocorrelated, position[1:]),
-        )
-        points = points._replace(precision=precision / ratio**2)
-        state = state._replace(
-            mixture=state.mixture._replace(sds=state.mixture.sds * ratio),
-            free=position[1:5],
-            term_free=passes.with_row(state.term_free, term, position[5:]),
-        )
-
+        accepted = jnp.zeros(precision.shape[1:], jnp.int32)
+        if not self.plain:
+            state, points, accepted = self._update_parameters(columns, state, points, options, data, tuning, term)
+        model = self._background(data, term, jnp.concatenate([state.free, passes.row(state.term_free, term)]))
         cuts = windows.draw_cuts(stream, data.n, tuning.cuts)
         options, marks, k = windows.resample(stream, model, points, options, state.marks, state.k, cuts, data)
         if data.regressors is not None:
@@ -128,6 +112,30 @@ class StructuralSampler(Observing):
         )
         return state, regression + regressor * path, accepted
 
+    def _background(self, data: Data, term: Array, free: Array) -> Background:
+        return Background.of(data, term, self.autocorrelated, not self.plain, free)
+
+    def _update_parameters(
+        self, stream: Stream, state: State, points: Point, options: Array, data: Data, tuning: Tuning, term: Array
+    ) -> tuple[State, Point, Array]:
+        """The noise's scale moves with the background's parameters, as either can explain the same variation."""
+        scale = self._log_scale(state, data)
+
+        def logdensity(position: Array) -> Array:
+            ratio, free = elementary.exp(position[0] - scale), position[1:]
+            prior = noise.log_prior(data.noise, state.mixture.sds * ratio) + background.log_logistic(free)
+            return prior + self._background(data, term, free).loglikelihood(points, options, 1 / ratio**2)
+
+        position = jnp.concatenate([scale[None], state.free, passes.row(state.term_free, term)])
+        position, accepted = background.update_parameters(stream, position, logdensity, tuning, term)
+        ratio = elementary.exp(position[0] - scale)
+        state = state._replace(
+            mixture=state.mixture._replace(sds=state.mixture.sds * ratio),
+            free=position[1:5],
+            term_free=passes.with_row(state.term_free, term, position[5:]),
+        )
+        return state, points._replace(precision=points.precision / ratio**2), accepted
+
     def _update_noise(
         self, stream: Stream, state: State, regression: Array, data: Data, tuning: Tuning, turn: Array
     ) -> tuple[State, Array, Array]:
@@ -144,7 +152,7 @@ class StructuralSampler(Observing):
             lambda: shifts.shift(stream, bare, residuals, cuts, data),
             lambda: shifts.lift(columns, bare, residuals, data),
         )
-        moved = lax.switch(jnp.where(turn % 2 == 1, 1, turn % SWEEPS), moves)
+        moved = bare if self.plain else lax.switch(jnp.where(turn % 2 == 1, 1, turn % SWEEPS), moves)
         state = moved._replace(paths=state.paths, loadings=state.loadings, term_marks=state.term_marks)
         fitted, known = state.level + rest, data.weight * state.precision
         values = lax.cond(
@@ -165,29 +173,11 @@ class StructuralSampler(Observing):
             return *drawn, jnp.where(data.noise.odds > 0, factor, 1.0)
 
         kept = state.noise_marks, state.marks, state.k, state.precision
-        noise_marks, marks, k, factor = lax.cond(turn % 2 == 0, rescale, lambda: kept)
+        noise_marks, marks, k, factor = kept if self.plain else lax.cond(turn % 2 == 0, rescale, lambda: kept)
         state = state._replace(
             values=values, mixture=mixture, noise_marks=noise_marks, marks=marks, k=k, precision=factor
         )
         return state, offsets, precision * factor
-
-    def _draw_factors(
-        self, stream: Stream, state: State, residuals: Array, precision: Array
-    ) -> tuple[Array, Array]:
-        """New loadings, and residuals."""
-        streams = stream.fork()
-
-        def draw(j: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-            loadings, residuals = carry
-            path, old = passes.row((state.paths, loadings), j)
-            residuals += path * old
-            information = 1 + jnp.sum(precision * path**2, axis=1, keepdims=True)
-            normals = passes.normal(passes.each(streams.at(j), len(path)).uniform())
-            new = jnp.sum(precision * path * residuals, axis=1, keepdims=True) / information
-            new += normals * lax.rsqrt(information)
-            return passes.with_row(loadings, j, new), residuals - path * new
-
-        return lax.fori_loop(1, self.factors + 1, draw, (state.loadings, residuals))
 
     def _log_scale(self, state: State, data: Data) -> Array:
         """A measure of the noise that the data determine, and that follows any rescaling of the mixture."""
@@ -248,6 +238,14 @@ class StructuralSampler(Observing):
             scalars["wander"] = state.statistics[3]
         scalars = {name: x[: self.monitored] if self.monitored > 1 else x[0] for name, x in scalars.items()}
         return Observation({"k": state.k} | scalars, snapshot, self.events(locations))
+
+
+def _draw_small_variance(stream: Stream, state: State, data: Data) -> tuple[Array, ...]:
+    """`Data.level_variances`, with that of a small jump drawn from its choices given the jumps."""
+    small = state.level_marks == 1
+    count, squares = small.sum(axis=0), jnp.where(small, state.jumps**2, 0.0).sum(axis=0)
+    first, choices, large = data.level_variances
+    return first, passes.choose_variance(passes.each(stream, len(count), 1).uniform(), choices, count, squares), large
 
 
 def _update_block(

@@ -1,8 +1,10 @@
 """Moves of a change's place and of a segment's height, with the noise's components summed out. A point whose
 level moves far usually needs another component, which the updates in `background` hold fixed."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -15,83 +17,118 @@ from jaxrj.jump.stream import Stream
 
 
 class _Change(NamedTuple):
+    """All that moves with a change. Of its `marks`, `own` are of the kinds that can move."""
+
     marks: Array
-    jumps: Array
-    level_marks: Array
-    noise_marks: Array
+    own: Array
+    jumps: Array  # in the level
+    kinds: Any
 
 
 class _Window(NamedTuple):
-    count: Array  # type: ignore[assignment]  # of changes; one with a mark in a term counts twice
+    count: Array  # type: ignore[assignment]  # of changes; one that can't move counts twice
     at: Array
     change: _Change
-    precision: Array  # at its end
+    right: Array  # the parameter at its end
     following: Array  # the first change after it
 
 
-def shift(stream: Stream, state: State, residuals: Array, cuts: Array, data: Data) -> State:
-    """In each window with exactly one change, draw its place from its conditional distribution."""
-    density, streams, zero = Density.of(state.mixture), stream.fork(), jnp.zeros_like(state.k)
-    changes = _Change(state.marks, state.jumps, state.level_marks, state.noise_marks)
+def _relocate(
+    stream: Stream,
+    changes: _Change,
+    parameter: Array,
+    points: tuple[Array, Array],
+    logdensity_fn: Callable[[Array, Array, Array], Array],
+    cuts: Array,
+    data: Data,
+) -> tuple[_Change, Array, Array]:
+    """In each window with exactly one change, draw its place from its conditional distribution.
+
+    `parameter` is constant between changes, `points` has residuals and precisions, and `logdensity_fn` takes
+    those three at one point. Returns the changes, the parameter, and what the level gains.
+    """
+    streams, zero = stream.fork(), jnp.zeros_like(changes.marks[0])
 
     def look_back(t: Array, carry: Any, given: Any) -> Any:
-        (window, ends, following), (change, precision, cut) = carry, given
-        window = passes.where(
-            ends, window._replace(count=zero, precision=precision, following=following), window
-        )
-        here, own = change.marks > 0, jnp.sum(1 * (change.level_marks > 0) + change.noise_marks, axis=0)
-        count = window.count + 1 + (change.marks > own)
+        (window, ends, following), (change, parameter, cut) = carry, given
+        window = passes.where(ends, window._replace(count=zero, right=parameter, following=following), window)
+        here, count = change.marks > 0, window.count + 1 + (change.marks > change.own)
         window = passes.where(here, window._replace(count=count, at=zero + t, change=change), window)
         return (window, cut, jnp.where(here, t, following)), window
 
-    blank = _Window(zero, zero, passes.row(changes, 0), state.precision[0], zero)
+    blank = _Window(zero, zero, passes.row(changes, 0), parameter[0], zero)
     start = blank, zero == 0, zero + data.n
-    windows = passes.along(look_back, start, (changes, state.precision, cuts), data.n, reverse=True)[1]
+    windows = passes.along(look_back, start, (changes, parameter, cuts), data.n, reverse=True)[1]
 
     def go_forward(t: Array, carry: Any, given: Any) -> Any:
-        """`previous` and `left` are the change and the precision before the window, as they now are."""
+        """`previous` and `left` are the change and the parameter before the window, as they now are."""
         window, previous, left, latest, newest, gain, log_total = carry
-        found, residual, precision, weight, marks, cut = given
+        found, (residual, precision), parameter, marks, cut = given
         window, previous, left = passes.where(cut, (found, latest, newest), (window, previous, left))
-        left, gain = jnp.where(t == 0, precision, left), jnp.where(cut, 0.0, gain)
+        gain, log_total = jnp.where(cut, 0.0, gain), jnp.where(cut, -jnp.inf, log_total)
         movable, jump = window.count == 1, window.change.jumps
-        log_weight = jnp.where(
-            movable, gain + log_split(data.changes, previous, t, window.following), -jnp.inf
-        )
-        taken, log_total = passes.reservoir(
-            streams.uniforms_at(t, 1)[0], jnp.where(cut, -jnp.inf, log_total), log_weight
-        )
+        log_weight = jnp.where(movable, gain + log_split(data.changes, previous, t, window.following), -jnp.inf)
+        taken, log_total = passes.reservoir(streams.uniforms_at(t, 1)[0], log_total, log_weight)
         residual += jnp.where(t >= window.at, jump, 0.0)
-        sides = density.log(residual, weight * left) - density.log(residual - jump, weight * window.precision)
+        gain += logdensity_fn(left, residual, precision) - logdensity_fn(window.right, residual - jump, precision)
         latest = jnp.where(jnp.where(movable, taken, marks > 0), t, latest)
-        return (window, previous, left, latest, precision, gain + sides.sum(axis=0), log_total), (
-            window,
-            left,
-            taken,
-        )
+        return (window, previous, left, latest, parameter, gain, log_total), (window, left, taken)
 
-    first = blank, zero, blank.precision, zero, blank.precision, 0.0 * zero, 0.0 * zero
-    windows, left, taken = passes.along(
-        go_forward, first, (windows, residuals, state.precision, data.weight, state.marks, cuts), data.n
-    )[1]
+    first = blank, zero, blank.right, zero, blank.right, 0.0 * zero, 0.0 * zero
+    found = passes.along(go_forward, first, (windows, points, parameter, changes.marks, cuts), data.n)[1]
 
     def move(t: Array, passed: Array, given: Any) -> Any:
-        window, left, taken, change, level, precision, cut = given
+        (window, left, taken), change, parameter, cut = given
         moved = (
-            passes.where(taken & ~passed, window.change, _Change(*map(jnp.zeros_like, change))),
-            level + window.change.jumps * (1.0 * ~passed - (t >= window.at)),
-            jnp.where(passed, left, window.precision),
+            passes.where(taken & ~passed, window.change, jax.tree.map(jnp.zeros_like, change)),
+            jnp.where(passed, left, window.right),
+            window.change.jumps * (1.0 * ~passed - (t >= window.at)),
         )
-        return (passed | taken) & ~cut, passes.where(window.count == 1, moved, (change, level, precision))
+        return (passed | taken) & ~cut, passes.where(window.count == 1, moved, (change, parameter, 0 * moved[2]))
 
-    changes, level, precision = passes.along(
-        move,
-        zero > 0,
-        (windows, left, taken, changes, state.level, state.precision, cuts),
-        data.n,
-        reverse=True,
-    )[1]
-    return state._replace(level=level, precision=precision, **changes._asdict())
+    return passes.along(move, zero > 0, (found, changes, parameter, cuts), data.n, reverse=True)[1]
+
+
+def shift(stream: Stream, state: State, residuals: Array, cuts: Array, data: Data) -> State:
+    """Move changes in the level and the noise."""
+    density = Density.of(state.mixture)
+
+    def logdensity(factor: Array, residual: Array, weight: Array) -> Array:
+        return density.log(residual, weight * factor).sum(axis=0)
+
+    own = jnp.sum((state.level_marks > 0) + state.noise_marks, axis=1, dtype=jnp.int32)
+    changes = _Change(state.marks, own, state.jumps, (state.level_marks, state.noise_marks))
+    (marks, _, jumps, (level_marks, noise_marks)), precision, rise = _relocate(
+        stream, changes, state.precision, (residuals, data.weight), logdensity, cuts, data
+    )
+    state = state._replace(marks=marks, level_marks=level_marks, noise_marks=noise_marks)
+    return state._replace(level=state.level + rise, jumps=jumps, precision=precision)
+
+
+def redraw_factor(
+    stream: Stream, state: State, term: Array, residuals: Array, precision: Array, cuts: Array, data: Data
+) -> tuple[State, Array]:
+    """Move the changes in a common factor's loadings with the factor integrated out, and then draw it. Also
+    returns what that adds to the fit. Here the noise's components are fixed."""
+
+    def conditional(path: Array, residual: Array, precision: Array) -> tuple[Array, Array]:
+        information = 1 + jnp.sum(precision * path**2, axis=-2)
+        return jnp.sum(precision * path * residual, axis=-2) / information, information
+
+    def logdensity(path: Array, residual: Array, precision: Array) -> Array:
+        mean, information = conditional(path, residual, precision)
+        return 0.5 * (information * mean**2 - passes.log(information))
+
+    path, old, marked = passes.row((state.paths, state.loadings, state.term_marks), term)
+    residuals, effect = residuals + path * old, path * old
+    changes = _Change(state.marks, marked.sum(axis=1, dtype=jnp.int32), 0 * path[:, :1], marked)
+    changes, path, _ = _relocate(stream, changes, path, (residuals, precision), logdensity, cuts, data)
+    mean, information = conditional(path, residuals, precision)
+    new = (mean + passes.normal(passes.each(stream, len(path), 1).uniform()) * lax.rsqrt(information))[:, None]
+    paths, loadings, term_marks = passes.with_row(
+        (state.paths, state.loadings, state.term_marks), term, (path, new, changes.kinds)
+    )
+    return state._replace(paths=paths, loadings=loadings, term_marks=term_marks, marks=changes.marks), path * new - effect
 
 
 def lift(stream: Stream, state: State, residuals: Array, data: Data) -> State:

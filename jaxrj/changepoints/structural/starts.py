@@ -1,10 +1,12 @@
 """States for the general model's chains to start from."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxrj.changepoints.starts import resize
 from jaxrj.changepoints.structural import pilot
 from jaxrj.changepoints.structural.design import Design
 from jaxrj.changepoints.structural.state import BLOCK, Mixture, State
@@ -57,24 +59,18 @@ def _level(z: NDArray[Any]) -> NDArray[Any]:
     return pilot.running_median(z, width, 0.5 + (np.mean(residuals < -_FAR) - np.mean(residuals > _FAR)) / 2)
 
 
-def first_state(
-    design: Design, values: NDArray[Any], seen: NDArray[Any], size: int, blocks: int
-) -> tuple[State, NDArray[Any]]:
-    """A state with no changes, whose level is a running median; and each column's `_steps`."""
+def _first_state(design: Design, values: NDArray[Any], seen: NDArray[Any], size: int, blocks: int) -> State:
+    """With no changes, and a running median for its level."""
     n, columns = values.shape
     regressors = np.hstack([np.zeros((n, 0)), *(block.values for block in design.blocks)])
-    level, steps, coefficients = (
-        np.zeros((n, columns)),
-        np.zeros((n, columns)),
-        np.zeros((blocks, BLOCK, columns)),
-    )
+    level, coefficients = np.zeros((n, columns)), np.zeros((blocks, BLOCK, columns))
     mixtures, residuals = [], np.zeros((n, columns))
     for j, own in enumerate(seen.T):
         found = _coefficients(values[own, j], regressors[own], design)
         coefficients[: len(design.blocks), :, j] = found.reshape(-1, BLOCK)
         median = _level(rest := values[own, j] - regressors[own] @ found)
         level[:, j] = np.interp(np.arange(n), np.flatnonzero(own), median)
-        steps[own, j], residuals[own, j] = _steps(median), rest - median
+        residuals[own, j] = rest - median
         mixtures.append(_mixture(rest - median, design.family.components))
         if design.boolean[j]:
             mixtures[-1][:] = np.array([[1e-9], [0], [1]])
@@ -91,7 +87,7 @@ def first_state(
         return widen(array, size, 0, axis=-2)
 
     zeros, none = np.zeros((size, columns)), np.zeros((size, columns), np.int32)
-    state = State(
+    return State(
         values=padded(values),
         level=padded(level),
         trend=zeros,
@@ -113,20 +109,57 @@ def first_state(
         statistics=np.zeros((5, columns)),
         turn=np.int32(0),
     )
-    return state, steps
 
 
-def peaks(steps: NDArray[Any], height: float, distance: int) -> NDArray[Any]:
-    """Places at least `distance` apart, and from the ends, where some column steps by `height`."""
-    from scipy import signal
+def _bursts(residuals: NDArray[Any], mixture: NDArray[Any]) -> list[tuple[float, int, int, float]]:
+    """Runs far to one side of the level: the log likelihood that each gains as a segment of its own, its ends,
+    and its height. The sampler can't make both ends of one at once, so chains must start with them."""
+    weights, means, sds = mixture[..., None]
 
-    found = signal.find_peaks(steps.max(axis=1), height, distance=max(distance, _SIDE))[0]
-    return found[(found >= distance) & (found <= len(steps) - distance)]
+    def loglikelihood(values: NDArray[Any]) -> float:
+        return float(np.log(np.sum(weights / sds * np.exp(-0.5 * ((values - means) / sds) ** 2), axis=0) + 1e-300).sum())
+
+    edges, found = np.flatnonzero(np.diff(np.sign(residuals) * (np.abs(residuals) > _FAR))) + 1, []
+    for first, end in itertools.pairwise(edges):
+        if end - first > 2 and abs(height := float(np.median(run := residuals[first:end]))) > _FAR:
+            found.append((loglikelihood(run - height) - loglikelihood(run), first, end, height))
+    return found
 
 
-def with_changes(state: State, changes: NDArray[Any]) -> State:
-    """Each is a large jump in the level of every column."""
-    level_marks = state.level_marks.copy()
-    level_marks[changes] = 2
-    marks = (level_marks > 0).sum(axis=1, dtype=np.int32)
-    return state._replace(level_marks=level_marks, marks=marks, k=np.int32(len(changes)))
+class Starts:
+    """`values` are transformed, `(n, columns)`, and `seen` is false in their gaps."""
+
+    def __init__(self, design: Design, values: NDArray[Any], seen: NDArray[Any], size: int, blocks: int) -> None:
+        self.design, self.steps = design, np.zeros(values.shape)
+        self.bursts: list[tuple[float, int, int, int, float]] = []
+        self.first = first = _first_state(design, values, seen, size, blocks)
+        residuals = first.residuals(design.family.factors)
+        for j, own in enumerate(map(np.flatnonzero, seen.T)):
+            self.steps[own, j] = _steps(first.level[own, j])
+            found = _bursts(residuals[own, j], np.array(first.mixture)[..., j])
+            self.bursts += [(gain, own[start], own[end], j, height) for gain, start, end, height in found]
+
+    def draw(self, rng: np.random.Generator, doubt: float, limits: tuple[int, int], shortest: int) -> State:
+        """With `doubt` at 0 there are many changes and little wander, and at 1 few and much. `limits` are the
+        fewest and the most changes, and no segment is shorter than `shortest`."""
+        from scipy import signal
+
+        n, first, level = self.design.n, self.first, self.first.level.copy()
+        changes = signal.find_peaks(self.steps.max(axis=1), 1.5 + 3 * doubt, distance=_SIDE)[0]
+        cost = (1.5 + doubt) * np.log(n / (len(changes) + 1) * self.design.spread)  # of two changes, roughly
+        for gain, start, end, column, height in self.bursts:
+            if gain > cost[column]:
+                level[start:end, column] += height
+                changes = np.union1d(changes, [start, end])
+        changes = changes[(np.diff(changes, prepend=0) >= shortest) & (changes <= n - shortest)]
+        changes = resize(rng, changes, int(np.clip(len(changes), *limits)), n, shortest)
+        level_marks = first.level_marks.copy()
+        level_marks[changes] = 2
+        return first._replace(
+            level=level,
+            level_marks=level_marks,
+            marks=(level_marks > 0).sum(axis=1, dtype=np.int32),
+            k=np.int32(len(changes)),
+            free=rng.normal(0, 0.5, first.free.shape) + np.array([0, 0, 0, 1.5 * doubt])[:, None],
+            term_free=rng.normal(0, 0.5, first.term_free.shape) + np.array([0, 2.0])[:, None],
+        )

@@ -57,7 +57,7 @@ class Data(NamedTuple):
     upper: Any
     weight: Any  # (size, columns, 1): a known factor in the noise's precision, and 0 in a gap
     censored: Any  # whether any interval is wider than a point
-    level_variances: Any  # (3, columns, 1): of the first level, a small jump and a large one
+    level_variances: Any  # each (columns, 1): of the first level, a small jump (its choices) and a large one
     level_odds: Any  # of a mark of either size
     changes: ChangePrior
     noise: NoisePrior
