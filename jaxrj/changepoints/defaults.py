@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from jaxrj.changepoints.model import Changepoints
 
 LONGEST = 2**16  # rows: past this the general model takes many minutes, and must be named
-_PLAIN = Structural("identity", trend=False, wander=False, autocorrelated=False, components=1, noise_changes=False)
+_PLAIN = Structural(
+    "identity", trend=False, wander=False, autocorrelated=False, components=1, noise_changes=False
+)
 _LINKS = {families.Gaussian: "identity", families.Linear: "identity", families.Exponential: "identity"}
 _LINKS |= {
     families.Robust: "identity",

@@ -21,7 +21,8 @@ def _percent(before: float, after: float) -> str:
     return f" ({share:+,.0f}%)" if abs(share) >= 10 else f" ({share:+.2g}%)"
 
 
-def _what(change: Change, columns: list[str], per: str) -> str:
+def _what(change: Change, columns: list[str], per: str, positive: Any) -> str:
+    """A percentage of a level means something only in a column that is never negative."""
     named = [name for name in change.what if name not in change.parts]
     if len(named) > 1:
         shown = ", ".join(named[:_MOST_NAMED]) + f" and {len(named) - _MOST_NAMED} more" * (
@@ -35,7 +36,8 @@ def _what(change: Change, columns: list[str], per: str) -> str:
         if name in ("season", "correlation"):
             phrases.append(name + _percent(before, after).replace(")", " in amplitude)") * (name == "season"))
         else:
-            unit = per if name == "slope" else _percent(before, after)
+            meaningful = name != "level" or positive[columns.index(named[0]) if named else 0]
+            unit = per if name == "slope" else _percent(before, after) * bool(meaningful)
             phrases.append(f"{name} {level(before)} to {level(after)}{unit}")
     return "; ".join(phrases) + "".join(f" in column {name}" for name in named)
 
@@ -60,7 +62,8 @@ def table(fit: "ChangepointFit", changes: Changes, most: int | None) -> list[str
     skip = int(x.dtype.kind in "iu" and np.array_equal(x, np.arange(len(x))))
     lines = text.table(["index", "at", "probability", "within"][skip:], [row[skip:] for row in rows])
     per = " a day" if x.dtype.kind in "mM" else " a point" if skip else " for each unit of x"
-    whats = ["what changed", *(_what(change, fit.column_names, per) for change in shown)]
+    positive = np.atleast_1d(np.nanmin(fit.observed["y"], axis=0) >= 0)
+    whats = ["what changed", *(_what(change, fit.column_names, per, positive) for change in shown)]
     more = [f"These are the {len(shown)} largest of the {len(changes)} in fit.changes."]
     return [f"{line}  {what}" for line, what in zip(lines, whats, strict=True)] + more * (
         len(shown) < len(changes)

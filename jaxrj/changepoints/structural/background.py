@@ -69,7 +69,19 @@ class Background(NamedTuple):
         innovation, wander, drift, first = (elementary.exp(2 * values[i]) for i in (0, 3, 4, 5))
         second = innovation / (1 - values.second_partial**2)
         stationary = second / (1 - values.partials[0] ** 2), second, innovation
-        return cls(data, term, autocorrelated, term_jumps, values.partials, stationary, wander, drift, first, jump, odds)
+        return cls(
+            data,
+            term,
+            autocorrelated,
+            term_jumps,
+            values.partials,
+            stationary,
+            wander,
+            drift,
+            first,
+            jump,
+            odds,
+        )
 
     @property
     def blank(self) -> Message:

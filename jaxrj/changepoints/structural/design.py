@@ -86,7 +86,13 @@ class Design:
     def plain(self) -> bool:
         """Whether there is nothing but levels that jump, under normal noise."""
         family = self.family
-        options = family.trend, family.wander, family.autocorrelated, family.noise_changes, family.components > 1
+        options = (
+            family.trend,
+            family.wander,
+            family.autocorrelated,
+            family.noise_changes,
+            family.components > 1,
+        )
         return not any(options) and len(self.terms) == 1 and not self.blocks
 
     def _slow(self, unseen: float, most: float) -> tuple[Any, Any]:

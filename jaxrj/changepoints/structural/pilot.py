@@ -215,7 +215,9 @@ def _count_factors(series: Series, responses: tuple[Response, ...], design: NDAr
 
     def count(part: NDArray[Any]) -> int:
         (n, d), unit = part.shape, part / (np.sqrt(np.sum(part**2, axis=0)) + 1e-100)
-        return int(np.sum(np.linalg.svd(unit, compute_uv=False) > 1 + (1.2 * math.sqrt(d) + 1.5) / math.sqrt(n)))
+        return int(
+            np.sum(np.linalg.svd(unit, compute_uv=False) > 1 + (1.2 * math.sqrt(d) + 1.5) / math.sqrt(n))
+        )
 
     parts = [part for pieces in (1, 2, 4) for part in np.array_split(moves, pieces) if len(part)]
     return min(max(map(count, parts)), _MOST_FACTORS, moves.shape[1] - 1)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _WORK = 7e6  # after which a run on one column gives up: under 30 CPU seconds for two blocks of chains
 _FEWEST_STEPS, _MOST_STEPS = 128, 2048
+_SMALLEST_SIZE = 512  # every shorter series shares one compiled program
 _OPEN = 1e3  # in spreads: how far an interval with no end reaches
 
 
@@ -35,7 +36,7 @@ class StructuralProblem:
     ) -> None:
         """`model` has its defaults settled. `notes` are the fit's so far."""
         self.model, self.series, self.observed, self.notes = model, series, observed, notes
-        self.family, self.n, self.size = model.family, len(series.y), bucket(len(series.y), 256)
+        self.family, self.n, self.size = model.family, len(series.y), bucket(len(series.y), _SMALLEST_SIZE)
         self.design = Design.of(model, series.x, series.data.get("covariates"), notes["covariates"])
         values = self.n * len(self.design.responses)
         block = 16 if values <= 2**12 else 8
@@ -48,13 +49,18 @@ class StructuralProblem:
             chunk=4,
             warmup=(4, 6, 10),
             first_check=24,
-            most_steps=int(np.clip(_WORK * len(self.family.responses) ** 0.5 / cost, _FEWEST_STEPS, _MOST_STEPS)),
+            most_steps=int(
+                np.clip(_WORK * len(self.family.responses) ** 0.5 / cost, _FEWEST_STEPS, _MOST_STEPS)
+            ),
             snapshot_bytes=2**26,
             whole_states=int(np.clip(2**22 / values / (4 + len(self.design.terms)), 1, 256)),
             padding={"locations": -1, "marks": False}
             | dict.fromkeys(("level", "jumps", "precision", "paths", "earlier"), 1.0),
             events="locations",
         )
+
+    def pad_less(self) -> None:
+        self.size = bucket(self.n, 128)
 
     @functools.cached_property
     def values(self) -> NDArray[Any]:
@@ -113,7 +119,9 @@ class StructuralProblem:
 
     def start(self, rng: np.random.Generator, superchains: int) -> Ensemble:
         data, (_, _, values, weight) = self.data(), self.values
-        starts = Starts(self.design, values, weight > 0, self.size, len(data.regressors.owner) if data.regressors else 1)
+        starts = Starts(
+            self.design, values, weight > 0, self.size, len(data.regressors.owner) if data.regressors else 1
+        )
         limits, doubts = self.model.count_range(self.n), rng.permutation(np.linspace(0, 1, superchains))
         each = [starts.draw(rng, doubt, limits, self.model.min_length) for doubt in doubts]
         states, mixture = jax.tree.map(lambda *fields: np.stack(fields), *each), starts.first.mixture

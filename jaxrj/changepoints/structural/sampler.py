@@ -89,7 +89,9 @@ class StructuralSampler(Observing):
 
         accepted = jnp.zeros(precision.shape[1:], jnp.int32)
         if not self.plain:
-            state, points, accepted = self._update_parameters(columns, state, points, options, data, tuning, term)
+            state, points, accepted = self._update_parameters(
+                columns, state, points, options, data, tuning, term
+            )
         model = self._background(data, term, jnp.concatenate([state.free, passes.row(state.term_free, term)]))
         cuts = windows.draw_cuts(stream, data.n, tuning.cuts)
         options, marks, k = windows.resample(stream, model, points, options, state.marks, state.k, cuts, data)
@@ -116,7 +118,14 @@ class StructuralSampler(Observing):
         return Background.of(data, term, self.autocorrelated, not self.plain, free)
 
     def _update_parameters(
-        self, stream: Stream, state: State, points: Point, options: Array, data: Data, tuning: Tuning, term: Array
+        self,
+        stream: Stream,
+        state: State,
+        points: Point,
+        options: Array,
+        data: Data,
+        tuning: Tuning,
+        term: Array,
     ) -> tuple[State, Point, Array]:
         """The noise's scale moves with the background's parameters, as either can explain the same variation."""
         scale = self._log_scale(state, data)
@@ -245,7 +254,11 @@ def _draw_small_variance(stream: Stream, state: State, data: Data) -> tuple[Arra
     small = state.level_marks == 1
     count, squares = small.sum(axis=0), jnp.where(small, state.jumps**2, 0.0).sum(axis=0)
     first, choices, large = data.level_variances
-    return first, passes.choose_variance(passes.each(stream, len(count), 1).uniform(), choices, count, squares), large
+    return (
+        first,
+        passes.choose_variance(passes.each(stream, len(count), 1).uniform(), choices, count, squares),
+        large,
+    )
 
 
 def _update_block(

@@ -67,10 +67,14 @@ def _relocate(
         window, previous, left = passes.where(cut, (found, latest, newest), (window, previous, left))
         gain, log_total = jnp.where(cut, 0.0, gain), jnp.where(cut, -jnp.inf, log_total)
         movable, jump = window.count == 1, window.change.jumps
-        log_weight = jnp.where(movable, gain + log_split(data.changes, previous, t, window.following), -jnp.inf)
+        log_weight = jnp.where(
+            movable, gain + log_split(data.changes, previous, t, window.following), -jnp.inf
+        )
         taken, log_total = passes.reservoir(streams.uniforms_at(t, 1)[0], log_total, log_weight)
         residual += jnp.where(t >= window.at, jump, 0.0)
-        gain += logdensity_fn(left, residual, precision) - logdensity_fn(window.right, residual - jump, precision)
+        gain += logdensity_fn(left, residual, precision) - logdensity_fn(
+            window.right, residual - jump, precision
+        )
         latest = jnp.where(jnp.where(movable, taken, marks > 0), t, latest)
         return (window, previous, left, latest, parameter, gain, log_total), (window, left, taken)
 
@@ -84,7 +88,9 @@ def _relocate(
             jnp.where(passed, left, window.right),
             window.change.jumps * (1.0 * ~passed - (t >= window.at)),
         )
-        return (passed | taken) & ~cut, passes.where(window.count == 1, moved, (change, parameter, 0 * moved[2]))
+        return (passed | taken) & ~cut, passes.where(
+            window.count == 1, moved, (change, parameter, 0 * moved[2])
+        )
 
     return passes.along(move, zero > 0, (found, changes, parameter, cuts), data.n, reverse=True)[1]
 
@@ -124,11 +130,15 @@ def redraw_factor(
     changes = _Change(state.marks, marked.sum(axis=1, dtype=jnp.int32), 0 * path[:, :1], marked)
     changes, path, _ = _relocate(stream, changes, path, (residuals, precision), logdensity, cuts, data)
     mean, information = conditional(path, residuals, precision)
-    new = (mean + passes.normal(passes.each(stream, len(path), 1).uniform()) * lax.rsqrt(information))[:, None]
+    new = (mean + passes.normal(passes.each(stream, len(path), 1).uniform()) * lax.rsqrt(information))[
+        :, None
+    ]
     paths, loadings, term_marks = passes.with_row(
         (state.paths, state.loadings, state.term_marks), term, (path, new, changes.kinds)
     )
-    return state._replace(paths=paths, loadings=loadings, term_marks=term_marks, marks=changes.marks), path * new - effect
+    return state._replace(
+        paths=paths, loadings=loadings, term_marks=term_marks, marks=changes.marks
+    ), path * new - effect
 
 
 def lift(stream: Stream, state: State, residuals: Array, data: Data) -> State:

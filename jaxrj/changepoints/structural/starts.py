@@ -117,7 +117,11 @@ def _bursts(residuals: NDArray[Any], mixture: NDArray[Any]) -> list[tuple[float,
     weights, means, sds = mixture[..., None]
 
     def loglikelihood(values: NDArray[Any]) -> float:
-        return float(np.log(np.sum(weights / sds * np.exp(-0.5 * ((values - means) / sds) ** 2), axis=0) + 1e-300).sum())
+        return float(
+            np.log(
+                np.sum(weights / sds * np.exp(-0.5 * ((values - means) / sds) ** 2), axis=0) + 1e-300
+            ).sum()
+        )
 
     edges, found = np.flatnonzero(np.diff(np.sign(residuals) * (np.abs(residuals) > _FAR))) + 1, []
     for first, end in itertools.pairwise(edges):
@@ -129,7 +133,9 @@ def _bursts(residuals: NDArray[Any], mixture: NDArray[Any]) -> list[tuple[float,
 class Starts:
     """`values` are transformed, `(n, columns)`, and `seen` is false in their gaps."""
 
-    def __init__(self, design: Design, values: NDArray[Any], seen: NDArray[Any], size: int, blocks: int) -> None:
+    def __init__(
+        self, design: Design, values: NDArray[Any], seen: NDArray[Any], size: int, blocks: int
+    ) -> None:
         self.design, self.steps = design, np.zeros(values.shape)
         self.bursts: list[tuple[float, int, int, int, float]] = []
         self.first = first = _first_state(design, values, seen, size, blocks)
