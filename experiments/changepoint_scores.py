@@ -1,6 +1,6 @@
 """Default settings on simulated series whose changes are known.
 
-    python experiments/changepoint_scores.py crossed|structured|further [--seeds 0 1] [--only WORD] [--share 0/2]
+    python experiments/changepoint_scores.py crossed|structured|further [--seeds 0 1] [--only WORD]
 
 Each kind of series is drawn once with no change and once with some, for each seed. `--share i/m` takes every
 m-th series, for running in several processes, and `--report FILE ...` pools their output.

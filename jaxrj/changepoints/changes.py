@@ -150,8 +150,8 @@ def _joined(events: Events, intervals: list[tuple[int, int]], seen: NDArray[Any]
 
 
 def _touched(events: Events, low: int, high: int, moves: NDArray[Any]) -> NDArray[Any]:
-    """`(aspects, columns)`: the probability that the change touches each. Where every change redraws them all,
-    it is above ½ for those that clearly move, given their `moves` in each draw."""
+    """`(aspects, columns)`: the probability that the change touches each. Where every change redraws them
+    all, it is above ½ for those that clearly move, given their `moves` in each draw."""
     if events.curves.touched is None:
         clarity = np.abs(moves.mean(axis=0)) / (moves.std(axis=0) + 1e-300)
         return clarity / (clarity + np.sqrt(4 + 2 * np.log(clarity.size)))
@@ -195,5 +195,6 @@ def find(
         slopes = map(plain, sides[curves.aspects.index("slope")]) if curves.slope is not None else ()
         at, x_low, x_high = (x[i] if x.dtype.kind in "mM" else x[i].item() for i in (index, low, high))
         place = index, at, len(first) / curves.draws, low, high, x_low, x_high
-        changes.append(Change(*place, *map(plain, levels), what, parts, *slopes))
+        fields: list[Any] = [*place, *map(plain, levels), what, parts, *slopes]
+        changes.append(Change(*fields))
     return changes

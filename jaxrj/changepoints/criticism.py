@@ -20,8 +20,9 @@ _CYCLE = (
 
 
 def caveats(name: str, draws: list[tuple[NDArray[Any], NDArray[Any]]]) -> list[dict[str, str]]:
-    """Posterior predictive checks. Each draw is residuals, `(n,)` or `(n, columns)` with NaN in gaps, that the
-    model holds to be independent and standard normal; and its segments' edges. Most draws must show a fault."""
+    """Posterior predictive checks. Each draw is residuals, `(n,)` or `(n, columns)` with NaN in gaps, that
+    the model holds to be independent and standard normal; and its segments' edges. Most draws must show a
+    fault."""
     found: dict[str, list[str]] = {}
     for scores, edges in draws:
         own: dict[str, str] = {}
@@ -57,7 +58,7 @@ def about_columns(scores: NDArray[Any], dropped: int) -> list[dict[str, str]]:
 
 
 def outliers(residuals: NDArray[Any]) -> NDArray[Any]:
-    """Which residuals, along the first axis, lie beyond Tukey's far fences: three interquartile ranges outside
-    the quartiles. NaN is no outlier."""
+    """Which residuals, along the first axis, lie beyond Tukey's far fences: three interquartile ranges
+    outside the quartiles. NaN is no outlier."""
     low, high = np.nanquantile(residuals, [0.25, 0.75], axis=0)
     return (residuals < low - 3 * (high - low)) | (residuals > high + 3 * (high - low))

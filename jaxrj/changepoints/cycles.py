@@ -83,7 +83,8 @@ class _Spectrum:
         levels = [np.sort(window)[int(0.4 * len(window))] / -math.log(0.6) for window in windows]
         grid = np.arange(half + 1) / bin_
         self.background = np.interp(grid, knots, levels) + 1e-12 * plain.mean() + 1e-300
-        # The background is itself estimated. This makes each strength unit exponential where there is no cycle.
+        # The background is itself estimated. This makes each strength unit exponential where there is no
+        # cycle.
         known = np.interp(grid, knots, [len(window) / 4 for window in windows])
         self.strength = known * np.log1p(np.minimum(power(self.moves), 2 * tapered) / self.background / known)
         for frequency in taken:  # a cycle whose amplitude varies leaves peaks beside its own

@@ -18,7 +18,11 @@ LONGEST = 2**16  # rows: past this the general model takes many minutes, and mus
 _PLAIN = Structural(
     "identity", trend=False, wander=False, autocorrelated=False, components=1, noise_changes=False
 )
-_LINKS = {families.Gaussian: "identity", families.Linear: "identity", families.Exponential: "identity"}
+_LINKS: dict[type, str | None] = {
+    families.Gaussian: "identity",
+    families.Linear: "identity",
+    families.Exponential: "identity",
+}
 _LINKS |= {
     families.Robust: "identity",
     families.Gamma: "log",
@@ -29,7 +33,8 @@ _OPTIONS = {"changes", "autocorrelated", "shared_noise", "overdispersed"}
 
 
 def general_form(family: Family | Structural) -> Structural:
-    """The general model, held to the assumptions of a conjugate family, which can't take cycles or covariates."""
+    """The general model, held to the assumptions of a conjugate family, which can't take cycles or
+    covariates."""
     if isinstance(family, Structural):
         return family
     if type(family) not in _LINKS or any(

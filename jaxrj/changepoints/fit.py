@@ -216,7 +216,8 @@ class ChangepointFit(Fit):
         return super().verdict()
 
     def plot(self, x_label: str | None = None, y_label: str | None = None) -> Any:
-        """The data with the signal and its band, any cycles and covariates, the probability of a change, and P(k)."""
+        """The data with the signal and its band, any cycles and covariates, the probability of a change,
+        and P(k)."""
         from jaxrj.plots.changepoints import plot_changepoints
 
         return plot_changepoints(

@@ -1,4 +1,5 @@
-"""Draws of new observations, at any x. Past the series' end the level may change again, as often as it has."""
+"""Draws of new observations, at any x. Past the series' end the level may change again, as often as it
+has."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -90,7 +91,7 @@ def new_points(fit: "ChangepointFit", x: Any, data: Any) -> Series:
             raise ValueError(f"At a new x, pass the model's further values too: data={{{needed[0]!r}: ...}}.")
         given: Arrays = {name: fit.observed[name][np.searchsorted(known, where)] for name in needed}
     else:
-        table = data.get("covariates") if hasattr(data, "get") else None
+        table: Any = data.get("covariates") if hasattr(data, "get") else None
         if hasattr(table, "columns") and set(fit.coefficients) <= set(map(str, table.columns)):
             data = {**data, "covariates": table.rename(columns=str)[list(fit.coefficients)]}
         given = inputs.further(data, needed, len(where))

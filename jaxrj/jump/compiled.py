@@ -39,7 +39,8 @@ def serial_device(process: int) -> Any:
         return None
     before, os.environ["PJRT_NPROC"] = os.environ.get("PJRT_NPROC"), "1"
     try:
-        return xla_client.make_cpu_client(asynchronous=False, num_devices=1).devices()[0]
+        client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=1)
+        return client.devices()[0]
     finally:
         os.environ.pop("PJRT_NPROC") if before is None else os.environ.update(PJRT_NPROC=before)
 

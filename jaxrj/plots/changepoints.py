@@ -86,11 +86,9 @@ def plot_changepoints(
     keys = {name: key for axes in panels for key, name in zip(*axes.get_legend_handles_labels(), strict=True)}
     figure.legend(keys.values(), keys, loc="outside upper center", ncols=8, frameon=False, fontsize="small")
     style.count_bars(figure.add_subplot(grid[-1, 0]), fit.k_probability, "changes")
-    axes, look = (
-        figure.add_subplot(grid[-1, 1]),
-        {"fontsize": "small", "linespacing": 1.4, "parse_math": False},
-    )
-    axes.text(0, 1, caption, va="top", color=style.ACCENT if fit.caveats else "0.2", in_layout=False, **look)
+    axes = figure.add_subplot(grid[-1, 1])
+    look: dict[str, Any] = {"fontsize": "small", "linespacing": 1.4, "parse_math": False, "in_layout": False}
+    axes.text(0, 1, caption, va="top", color=style.ACCENT if fit.caveats else "0.2", **look)
     axes.set_axis_off()
     figure.align_ylabels()
     return figure

@@ -30,7 +30,8 @@ def stirling(x: Any) -> tuple[Any, Any, Any]:
 
 
 def log_gamma(x: Any, log: Callable[[Any], Any] = jnp.log) -> Any:
-    """log Γ(x) for x > 0. JAX's own is a call out of the compiled program on a CPU, which no kernel can hold."""
+    """log Γ(x) for x > 0. JAX's own is a call out of the compiled program on a CPU, which no kernel can
+    hold."""
     if not isinstance(x, jax.Array):
         return special.gammaln(x)
     z, steps, tail = stirling(x)

@@ -23,10 +23,10 @@ def settings[T](cls: type[T]) -> type[T]:
     fixed = [field.name for field in fields if field.metadata.get("static")]
     traced = [field.name for field in fields if field.name not in fixed]
 
-    def flatten[T](value: T) -> tuple[list[Any], tuple[Any, ...]]:
+    def flatten(value: T) -> tuple[list[Any], tuple[Any, ...]]:
         return [getattr(value, name) for name in traced], tuple(getattr(value, name) for name in fixed)
 
-    def unflatten[T](choices: tuple[Any, ...], leaves: Any) -> T:
+    def unflatten(choices: tuple[Any, ...], leaves: Any) -> T:
         value = object.__new__(cls)
         vars(value).update(zip(fixed + traced, (*choices, *leaves), strict=True))
         return value

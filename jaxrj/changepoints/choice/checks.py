@@ -59,7 +59,8 @@ def surprise(found: Assessment, points: int) -> float:
 def _log_bend_factor(values: NDArray[Any], t: NDArray[Any]) -> float:
     """Of one bend anywhere, against a straight line. `values` and `t` are centred."""
     n, m = len(t), np.arange(1.0, len(t) - 1)
-    # For a ramp over the last m points: its product with what the line leaves, and its own such sum of squares.
+    # For a ramp over the last m points: its product with what the line leaves, and its own such sum of
+    # squares.
     products = np.cumsum(np.cumsum((values - t * (values @ t) / (t @ t))[::-1]))[:-2]
     total, own = m * (m + 1) / 2, m * (m + 1) * (2 * m + 1) / 6
     own = own - total**2 / n - (own + total * (t[-1] - m)) ** 2 / (t @ t)
@@ -67,9 +68,9 @@ def _log_bend_factor(values: NDArray[Any], t: NDArray[Any]) -> float:
 
 
 def _log_wander_factor(values: NDArray[Any], edges: NDArray[Any]) -> float:
-    """The log Bayes factor of a random walk, an autoregression, a slope or a bend, under unit noise and beside the changes at
-    `edges`. `values` are centred in each segment, where the cosine transform makes both the walk and the noise
-    independent from one frequency to the next."""
+    """The log Bayes factor of a random walk, an autoregression, a slope or a bend, under unit noise and
+    beside the changes at `edges`. `values` are centred in each segment, where the cosine transform makes both
+    the walk and the noise independent from one frequency to the next."""
     n, parts = len(values), np.split(values, edges[1:-1])
     t = np.arange(n) - segment_means(np.arange(n), edges)
     squares = np.concatenate([fft.dct(part, norm="ortho")[1:] for part in parts]) ** 2

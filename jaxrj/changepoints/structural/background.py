@@ -111,7 +111,8 @@ class Background(NamedTuple):
             lags = self.partials[0] * (1 - second), second
             variances.append(jnp.where(t > 1, self.innovation[2], jnp.where(t, *self.innovation[1::-1])))
         elapsed = jnp.where(self.term == 0, point.elapsed, 0.0)
-        return System(*once((elapsed, lags, tuple(variances))), point.regressor, point.y, point.precision)
+        elapsed, lags, noises = once((elapsed, lags, tuple(variances)))
+        return System(elapsed, lags, noises, point.regressor, point.y, point.precision)
 
     def predict(self, message: Message, t: Array, point: Point) -> Message:
         return kalman.predict(message, self.system(t, point))
@@ -209,7 +210,8 @@ def update_parameters(
 ) -> tuple[Array, Array]:
     """Metropolis-Hastings steps for each column's `position`, `(7, columns, chains)`, and how many were
     accepted. A step moves some of the coordinates in which the tuned normal law is standard: to independent
-    heavy-tailed values, or by a random walk. Or it redraws some of the bounded parameters from their prior."""
+    heavy-tailed values, or by a random walk. Or it redraws some of the bounded parameters from their
+    prior."""
     centre, root, inverse = passes.row((tuning.centre, tuning.root, tuning.inverse_root), term)
     streams, bounded = stream.fork(), jnp.arange(len(position))[:, None, None] > 0
 

@@ -174,7 +174,7 @@ class Design:
         held = np.where(first, 1e9, 1.0), 1e-6, 1e6, 1e6
         parts = [np.where(self.boolean, a, b + 0 * sd)[..., None] for a, b in zip(held, free, strict=True)]
         odds = np.where(self.boolean, 0.0, _NOISE_ODDS * self.family.noise_changes)
-        return NoisePrior(*parts, np.full((len(odds), 1), 0.1), odds[:, None])
+        return NoisePrior._make([*parts, np.full((len(odds), 1), 0.1), odds[:, None]])
 
     @property
     def reach(self) -> NDArray[Any]:

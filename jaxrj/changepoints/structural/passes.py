@@ -56,7 +56,7 @@ def exp(x: Array) -> Array:
     return jnp.exp(x.astype(jnp.float32)).astype(float)
 
 
-def log(x: Array) -> Array:
+def log(x: Any) -> Array:
     return jnp.log(x.astype(jnp.float32)).astype(float)
 
 

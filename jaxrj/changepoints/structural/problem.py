@@ -147,11 +147,20 @@ class StructuralProblem:
         return Ensemble(sampler, data, self._tuning(states.marks[0], centre, root), states)
 
     def _tuning(self, marks: NDArray[Any], centre: NDArray[Any], root: NDArray[Any]) -> Tuning:
-        """`centre` and `root` have terms and columns first. Windows meet midway between the changes in `marks`."""
+        """`centre` and `root` have terms and columns first. Windows meet midway between the changes in
+        `marks`."""
         changes, cuts = np.flatnonzero(marks), np.zeros((self.size, 1), bool)
         cuts[(changes[1:] + changes[:-1] + 1) // 2] = True
-        normal = (np.moveaxis(array, 1, -1)[..., None] for array in (centre, root, np.linalg.inv(root)))
-        return Tuning(cuts, *normal, np.int32(4 if self.family.wander or self.family.autocorrelated else 2))
+        centre, root, inverse = (
+            np.moveaxis(array, 1, -1)[..., None] for array in (centre, root, np.linalg.inv(root))
+        )
+        return Tuning(
+            cuts,
+            centre,
+            root,
+            inverse,
+            np.int32(4 if self.family.wander or self.family.autocorrelated else 2),
+        )
 
     def adapt(self, ensemble: Ensemble, record: Record) -> Ensemble:
         recent = {name: a[:, len(record.kept) // 2 :] for name, a in record.snapshots().items()}

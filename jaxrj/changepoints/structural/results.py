@@ -123,8 +123,8 @@ class Paths:
         return np.stack([rng.choice(own[~np.isnan(own)], _POOL) for own in columns], axis=1)
 
     def caveats(self) -> list[dict[str, str]]:
-        """A posterior draw of the noise is a draw from its prior, if the model is right (Yuan and Johnson 2012).
-        So are the autoregression's innovations."""
+        """A posterior draw of the noise is a draw from its prior, if the model is right (Yuan and Johnson
+        2012). So are the autoregression's innovations."""
         n, states, noises, innovations = self.design.n, self.states, [], []
         for draw in np.linspace(0, len(self.level) - 1, _CHECKED_DRAWS).astype(int):
             weights, means, sds = (part[draw, :, None] for part in states.mixture)
@@ -165,7 +165,8 @@ def curves(
     covariates: NDArray[Any],
     index: NDArray[Any],
 ) -> Arrays:
-    """At each of the user's points, whose times and covariates are given. `index` has those that were observed."""
+    """At each of the user's points, whose times and covariates are given. `index` has those that were
+    observed."""
     design, states, columns = paths.design, paths.states, len(units.responses)
     rows = (np.searchsorted(index, np.arange(len(x)), "right") - 1).clip(0)
     # A cycle's amplitude and its coefficients trade off, so each is averaged at an overall amplitude of 1.
@@ -181,7 +182,8 @@ def curves(
         "term_paths": terms.mean(axis=0)[:, rows],
         "block_coefficients": coefficients.mean(axis=0),
         "level_draws": level.astype(np.float32 if np.abs(level).max() < 1e3 else float),
-        # The last slope, the level's and the slope's wander, and the variance that changes add in a unit of time
+        # The last slope, the level's and the slope's wander, and the variance that changes add in a unit of
+        # time
         "last_draws": np.concatenate(
             [
                 terms[:, :1, -1],

@@ -42,8 +42,8 @@ class StructuralSampler(Observing):
     def step(
         self, key: Array, state: State, data: Data, tuning: Tuning, inverse_temperature: Array
     ) -> tuple[State, StepInfo]:
-        one = jax.tree.map(lambda x: x[None], (key, state))
-        return jax.tree.map(lambda x: x[0], self.step_chains(*one, data, tuning, inverse_temperature))
+        keys, states = jax.tree.map(lambda x: x[None], (key, state))
+        return jax.tree.map(lambda x: x[0], self.step_chains(keys, states, data, tuning, inverse_temperature))
 
     def step_chains(
         self, keys: Array, states: State, data: Data, tuning: Tuning, inverse_temperature: Array
@@ -56,7 +56,7 @@ class StructuralSampler(Observing):
 
         def sweep(index: Array, carry: Any) -> Any:
             turn = SWEEPS * state.turn[0] + index
-            *rest, accepted = self._sweep(streams.at(index), *carry[:2], data, tuning, turn)
+            *rest, accepted = self._sweep(streams.at(index), carry[0], carry[1], data, tuning, turn)
             return *rest, carry[2] + accepted.sum(axis=0, dtype=jnp.int32)
 
         start = state, state.regression, jnp.zeros_like(state.k)
@@ -69,8 +69,8 @@ class StructuralSampler(Observing):
     def _sweep(
         self, stream: Stream, state: State, regression: Array, data: Data, tuning: Tuning, turn: Array
     ) -> tuple[State, Array, Array]:
-        """`regression` is `state.regression`, kept up to date. Every other sweep is the slope's, and the other
-        terms take turns in between."""
+        """`regression` is `state.regression`, kept up to date. Every other sweep is the slope's, and the
+        other terms take turns in between."""
         others = data.terms.count - 1
         term = jnp.where((turn % 2 == 1) & (others > 0), 1 + turn // 2 % jnp.maximum(others, 1), 0)
         state, offsets, precision = self._update_noise(stream, state, regression, data, tuning, turn)
@@ -127,7 +127,8 @@ class StructuralSampler(Observing):
         tuning: Tuning,
         term: Array,
     ) -> tuple[State, Point, Array]:
-        """The noise's scale moves with the background's parameters, as either can explain the same variation."""
+        """The noise's scale moves with the background's parameters, as either can explain the same
+        variation."""
         scale = self._log_scale(state, data)
 
         def logdensity(position: Array) -> Array:
@@ -264,8 +265,9 @@ def _draw_small_variance(stream: Stream, state: State, data: Data) -> tuple[Arra
 def _update_block(
     stream: Stream, state: State, model: Background, points: Point, options: Array, turn: Array
 ) -> tuple[State, Array]:
-    """Draw one block of shared coefficients, and return what that adds to the fit. A cycle's block stays as it
-    is while its amplitude is integrated out, so the order is such that each comes up in the slope's sweeps."""
+    """Draw one block of shared coefficients, and return what that adds to the fit. A cycle's block stays as
+    it is while its amplitude is integrated out, so the order is such that each comes up in the slope's
+    sweeps."""
     regressors = model.data.regressors
     assert regressors is not None
     count = regressors.count

@@ -142,8 +142,8 @@ def redraw_factor(
 
 
 def lift(stream: Stream, state: State, residuals: Array, data: Data) -> State:
-    """Propose a new height for each segment of each column's level in turn, by redrawing the jump into it. This
-    is how a run of outliers, or of points from a second mode, stops being taken for a short segment."""
+    """Propose a new height for each segment of each column's level in turn, by redrawing the jump into it.
+    This is how a run of outliers, or of points from a second mode, stops being taken for a short segment."""
     density, streams = Density.of(state.mixture), stream.fork()
     _, small, large = data.level_variances
 
@@ -154,7 +154,8 @@ def lift(stream: Stream, state: State, residuals: Array, data: Data) -> State:
         )
 
     def go_forward(t: Array, carry: Any, given: Any) -> Any:
-        """`rise` is what is proposed for the segment in hand, and `log_ratio` its ratio so far, less log u."""
+        """`rise` is what is proposed for the segment in hand, and `log_ratio` its ratio so far, less log
+        u."""
         (rise, log_ratio), (mark, jump, residual, precision) = carry, given
         (u, v, w), variance = streams.uniforms_at(t, 3), jnp.where(mark == 1, small, large)
         accepted = jnp.where(

@@ -67,7 +67,7 @@ def draw_state(
     ).swapaxes(0, 1)
     paths = np.array(
         [
-            term.mean + walk(*np.exp(own[:3:-1]), steps)
+            term.mean + walk(np.exp(own[5]), np.exp(own[4]), steps)
             for term, own, steps in zip(design.terms, values, term_jumps, strict=True)
         ]
     )

@@ -112,8 +112,8 @@ def _first_state(design: Design, values: NDArray[Any], seen: NDArray[Any], size:
 
 
 def _bursts(residuals: NDArray[Any], mixture: NDArray[Any]) -> list[tuple[float, int, int, float]]:
-    """Runs far to one side of the level: the log likelihood that each gains as a segment of its own, its ends,
-    and its height. The sampler can't make both ends of one at once, so chains must start with them."""
+    """Runs far to one side of the level: the log likelihood that each gains as a segment of its own, its
+    ends, and its height. The sampler can't make both ends of one at once, so chains must start with them."""
     weights, means, sds = mixture[..., None]
 
     def loglikelihood(values: NDArray[Any]) -> float:

@@ -115,5 +115,6 @@ class State(NamedTuple):
         return self._effects(1)
 
     def residuals(self, factors: int) -> Any:
-        """All the noise: the mixture's, the autoregression and the common factors, which are the first terms."""
+        """All the noise: the mixture's, the autoregression and the common factors, which are the first
+        terms."""
         return self.values - self.level - self.trend - self._effects(1 + factors)

@@ -14,7 +14,7 @@ from jaxrj.jump.stream import Stream
 from jaxrj.measures.parts import Part
 
 LOG_TWO_PI = math.log(2 * math.pi)
-Vector = Sequence[Any] | Array | NDArray[Any]
+type Vector = Sequence[Any] | Array | NDArray[Any]
 
 
 class Component(Part, abc.ABC):

@@ -79,7 +79,7 @@ def _for_each[T](due: Array, change: Callable[[Array, T], T], state: T) -> T:
     padding = count + jnp.arange(count + size, dtype=jnp.int32)
     queue = _put(padding, jnp.where(due, ranks - 1, count + size + lanes), lanes)
 
-    def block[T](turn: Array, state: T) -> T:
+    def block(turn: Array, state: T) -> T:
         return change(lax.dynamic_slice_in_dim(queue, turn * size, size), state)
 
     return lax.fori_loop(jnp.int32(0), (ranks[-1] + size - 1) // size, block, state)
