@@ -153,8 +153,8 @@ def _touched(events: Events, low: int, high: int, moves: NDArray[Any]) -> NDArra
     """`(aspects, columns)`: the probability that the change touches each. Where every change redraws them
     all, it is above ½ for those that clearly move, given their `moves` in each draw."""
     if events.curves.touched is None:
-        clarity = np.abs(moves.mean(axis=0)) / (moves.std(axis=0) + 1e-300)
-        return clarity / (clarity + np.sqrt(4 + 2 * np.log(clarity.size)))
+        size = np.abs(moves.mean(axis=0))
+        return size / (size + np.sqrt(4 + 2 * np.log(size.size)) * moves.std(axis=0) + 1e-300)
     segments = np.sort(events.segment[events.within(low, high)])
     firsts = np.flatnonzero(np.diff(segments, prepend=-2) > 1)
     chance = np.maximum.reduceat(events.curves.touched[segments], firsts).mean(axis=0)

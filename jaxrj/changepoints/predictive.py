@@ -26,7 +26,7 @@ def _conjugate(rng: np.random.Generator, fit: "ChangepointFit", series: Series, 
     for state in rng.integers(chains * len(fit.kept), size=-(-count // repeats)):
         chain, kept = divmod(state, len(fit.kept))
         settled = family.fixed({name: fit.scalars[name][chain, fit.kept[kept]] for name in family.learnt()})
-        starts = np.append(0, fit.states["locations"][chain, kept])
+        starts = np.pad(fit.states["locations"][chain, kept], (1, 0))
         segment = (np.searchsorted(x[starts[starts >= 0]], series.x, "right") - 1).clip(0)
         fresh, changed = (
             settled.draw_prior(rng, len(ahead)),

@@ -52,7 +52,8 @@ def changepoint_report(fit: Any, min_size: float | None = None, every: bool = Fa
     table = fit.describe_changes(changes, None if every else _MOST_ROWS)
     if len(changes) > _MOST_ROWS and not every:
         table[-1] = f"These are the {_MOST_ROWS} largest of {len(changes):,}. Pass --all, or --min-size."
-    table = [f"Of these, changes in level of at least {min_size:g}:"] * bool(min_size) + table
+    if min_size:
+        table.insert(0, f"Of these, changes in level of at least {min_size:g}:")
     lines = [f"{fit.family_name} family.", *fit.describe(table, "command")]
 
     def draw() -> Any:

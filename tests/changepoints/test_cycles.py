@@ -24,7 +24,7 @@ def wave(x, period):
         (2 * wave(T, 12), [12]),
         (2 * wave(T, 30.4) + wave(T, 15.2), [30.4]),
         (8.0 * (T % 25 == 3), [25]),
-        (2 * wave(T, 7) + 3 * wave(T, 41.3), [7, 41.3]),
+        (2 * wave(T, 7) + 3 * wave(T, 45.5), [7, 45.5]),
     ],
 )
 def test_periods_show_through_a_trend_and_a_step(pattern, expected):

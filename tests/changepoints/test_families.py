@@ -9,6 +9,7 @@ from scipy import integrate, special, stats
 
 import jaxrj
 from jaxrj import families, priors
+from jaxrj.changepoints.criticism import caveats
 from jaxrj.changepoints.families.base import Series
 from jaxrj.jump.stream import Stream
 
@@ -121,7 +122,7 @@ def test_true_parameters_rank_uniformly_among_draws(family):
 def test_a_fitting_family_is_not_criticised(family):
     edges = np.array([0, 300, 700, 1000])
     family, series, _ = simulated(family, edges)
-    assert family.criticise(series, edges[1:-1], {}) is None
+    assert caveats(family.name, [(family.residuals(series, edges), edges)]) == []
 
 
 @pytest.mark.parametrize(
@@ -144,7 +145,8 @@ def test_a_fitting_family_is_not_criticised(family):
 )
 def test_a_bad_fit_is_named(family, draw, word):
     series = Series(draw(np.random.default_rng(0)).astype(float), np.arange(2000.0), {}, np.arange(2000))
-    assert word in family.with_defaults(series).criticise(series, np.array([1000]), {})
+    edges = np.array([0, 1000, 2000])
+    assert word in str(caveats(family.name, [(family.with_defaults(series).residuals(series, edges), edges)]))
 
 
 def test_a_learnt_dispersion_has_the_evidence_of_a_fixed_one():

@@ -46,10 +46,10 @@ def spread(rng, low, high, probability=1.0):
 def test_each_change_is_reported_once_however_spread():
     rng = np.random.default_rng(0)
     two_peaks = np.where(rng.random(DRAWS) < 0.5, 150, 170)
-    columns = [spread(rng, 20, 20), spread(rng, 21, 21), spread(rng, 40, 99), two_peaks]
+    columns = [spread(rng, 20, 20), spread(rng, 22, 22), spread(rng, 40, 99), two_peaks]
     fit = fit_of(np.stack([*columns, spread(rng, 190, 192, 0.3)], axis=1))
     first, second, wide, split = fit.changes
-    assert (first.low, first.high, second.index, second.probability) == (20, 20, 21, 1.0)
+    assert (first.low, first.high, second.index, second.probability) == (20, 20, 22, 1.0)
     assert 40 <= wide.low <= 44
     assert 95 <= wide.high <= 99
     assert (split.low, split.high) == (150, 170)

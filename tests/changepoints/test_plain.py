@@ -174,12 +174,15 @@ def test_the_evidence_for_large_counts_is_that_of_the_normal_law(mean, dispersio
         )
         total = whole + family.log_common(target.tables)
     weight, levels = 120 * 180 / N, (y[:120].mean(), y[120:].mean())
-    occam = np.log(np.sqrt(2 * np.pi / weight) * sd / mean) - 1
+    prior = (
+        stats.betaprime.logpdf(dispersion, 1, 1 + 1 / dispersion) + np.log(dispersion) if dispersion else -1
+    )
+    occam = np.log(np.sqrt(2 * np.pi / weight) * sd / mean) + prior
     tolerance = 0.01 + 30 * sd / mean  # counts are normal to this order
     assert first + second - whole == pytest.approx(
         weight * (np.diff(levels)[0] / sd) ** 2 / 2 + occam, abs=tolerance
     )
-    normal = stats.norm.logpdf(y, y.mean(), sd).sum() + np.log(np.sqrt(2 * np.pi / N) * sd / mean) - 1
+    normal = stats.norm.logpdf(y, y.mean(), sd).sum() + np.log(np.sqrt(2 * np.pi / N) * sd / mean) + prior
     assert total == pytest.approx(normal, abs=4 * tolerance)
 
 

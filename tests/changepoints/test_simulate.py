@@ -7,7 +7,9 @@ from scipy import stats
 import jaxrj
 from jaxrj import families, priors
 
-NAMED = [getattr(families, name)() for name in families.__all__ if name not in ("Family", "Columns")]
+NAMED = [
+    getattr(families, name)() for name in families.__all__ if name not in ("Family", "Columns", "Response")
+]
 
 
 @pytest.mark.parametrize("family", NAMED, ids=lambda family: family.name)

@@ -39,6 +39,8 @@ def surprise(found: Assessment, points: int) -> float:
     if (n := len(scores)) < 8:
         return 0.0
     unit, lagged = scores / (scores.std() or 1.0), correlations(scores)[:10]
+    # Fitting each segment's level makes its residuals negatively correlated.
+    lagged += (1 - np.arange(1, len(lagged) + 1)[:, None] / lengths).clip(0).sum(axis=1) / (n - len(lengths))
     ranked = special.ndtr(np.sort(scores)) - (np.arange(n) + 0.5) / n
     squares = unit * unit
     own = np.add.reduceat(squares, found.edges[:-1]) / lengths
@@ -46,7 +48,7 @@ def surprise(found: Assessment, points: int) -> float:
         2 * n * float(np.max(ranked**2)) - math.log(2),
         _normal(np.mean(unit * (squares - 3)) * math.sqrt(n / 6)),
         _normal(np.abs(scores).max()) - math.log(points),
-        _normal(max(lagged[0] + len(lengths) / n, 0.0) * math.sqrt(n)) + math.log(2),
+        _normal(max(lagged[0], 0.0) * math.sqrt(n)) + math.log(2),
         -math.log(special.chdtrc(len(lagged), n * lagged @ lagged) + 1e-300),
         -math.log(special.chdtrc(len(own), max(-lengths @ np.log(own + 1e-12), 0.0) / 2) + 1e-300),
         _bridge(np.abs(scores)),

@@ -10,6 +10,7 @@ from jaxrj.changepoints.choice.search import Assessment, Search
 from jaxrj.changepoints.choice.together import for_each_column
 from jaxrj.changepoints.families import Binomial, Exponential, Family, Gaussian, Linear, Poisson, Robust
 from jaxrj.changepoints.families.base import Series
+from jaxrj.changepoints.families.criticism import faults
 from jaxrj.priors import Beta, Gamma
 
 
@@ -82,13 +83,12 @@ def plain_columns(series: Series) -> bool:
 
 
 def closest_family(series: Series) -> Family:
-    """The best conjugate family, however badly it fits."""
+    """The best conjugate family, however badly it fits. `Robust` fits its noise at no charge, so it can't be
+    compared with the rest, and takes over only from one that leaves outliers or skew."""
     families = _candidates(series)
-    if isinstance(families[0], Gaussian):
-        families += [
-            Gaussian("both"),
-            Gaussian(autocorrelated=True),
-            Linear(autocorrelated=True),
-            Robust(drift=0.0),
-        ]
-    return _best(families, screen.varying(screen.excerpt(series)))[0]
+    if measured := isinstance(families[0], Gaussian):
+        families += [Gaussian("both"), Gaussian(autocorrelated=True), Linear(autocorrelated=True)]
+    family, found = _best(families, screen.varying(screen.excerpt(series)))
+    columns = found.residuals().reshape(len(found.series.y), -1).T
+    misshapen = any(faults(scores, found.edges).keys() & {"slivers", "tails", "skew"} for scores in columns)
+    return Robust(drift=0.0) if measured and misshapen else family
