@@ -1,7 +1,7 @@
 """Cycles: their harmonics, and finding their periods in a series."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ CALENDAR = (1 / 24, 1.0, 7.0, 365.25 / 12, 365.25)  # in days
 MOST_HARMONICS = 96
 _MOST_CYCLES = 4
 _FEWEST_TURNS = 3.0  # fewer can't be told from changes, unless the calendar suggests the period
-_MOST_SKIPPED = 8  # harmonics that a cycle may lack, before its first strong one
+_MOST_SKIPPED = 24  # the highest harmonic that a cycle's strongest may be
 _OVERSAMPLING = 8
 _LONGEST = 2**16  # points that are searched
 _SURE = 4.0  # the log odds that a cycle needs, after paying for the search
@@ -63,7 +63,7 @@ class _Spectrum:
         self.x, self.span, step = x, float(x[-1] - x[0]), max(spacing(x), (x[-1] - x[0]) / (4 * len(x)))
         limit = 3 * np.quantile(np.abs(moves := moves - np.median(moves)), 0.9) or np.inf
         self.moves = moves.clip(-limit, limit) - moves.clip(-limit, limit).mean()
-        places = (x - x[0]) / step
+        places, self.search_cost = (x - x[0]) / step, math.log(len(x)) + _SURE - 2
         fineness = 1 if np.abs(places - places.round()).max() < 0.1 else 4
         cells = (fineness * places[1:]).round().astype(int)
         half = 1 << int(_OVERSAMPLING * places[-1] / 2).bit_length()
@@ -89,28 +89,30 @@ class _Spectrum:
         self.strength = known * np.log1p(np.minimum(power(self.moves), 2 * tapered) / self.background / known)
         for frequency in taken:  # a cycle whose amplitude varies leaves peaks beside its own
             self.strength[np.abs(grid - frequency * self.span) < 3] = 0.0
-        self.gain = np.logaddexp(0.0, self.strength - math.log(10)) - math.log(2)
-        self.first_gain = np.logaddexp(math.log(0.05), self.strength - math.log(10))  # seldom absent
+        # The flank of one peak is no evidence of another.
+        self.strength[tapered < 0.5 * ndimage.maximum_filter1d(tapered, int(5 * bin_))] = 0.0
 
     def _at(self, frequencies: NDArray[Any]) -> NDArray[Any]:
-        return np.minimum((frequencies / self.unit).round().astype(int), len(self.gain) - 1)
+        return np.minimum((frequencies / self.unit).round().astype(int), len(self.strength) - 1)
 
-    def assess(self, period: float) -> tuple[float, NDArray[Any]]:
-        """The log odds of a cycle, and the strengths of as many harmonics as give the best odds."""
+    def assess(self, period: float, most: float = math.inf) -> tuple[float, int]:
+        """The log odds of a cycle, to which no harmonic adds over `most`; and how many give the best."""
         orders = np.arange(1, most_harmonics(period, self.x) + 1)
-        at = self._at(orders / period)
-        odds = np.cumsum(self.gain[at]) - self.gain[at[0]] + self.first_gain[at[0]] - np.log(orders)
-        return float(odds.max()), self.strength[self._at(orders[: odds.argmax() + 1] / period)]
+        evidence = np.minimum(self.strength[self._at(orders / period)] - math.log(10), most)
+        absent = np.where(orders == 1, 0.05, 0.5)  # the first seldom is
+        odds = np.cumsum(np.logaddexp(np.log(absent), np.log1p(-absent) + evidence)) - np.log(orders)
+        return float(odds.max()), int(odds.argmax()) + 1
 
-    def search(self) -> float:
-        """The period with the best odds."""
+    def peak(self) -> float:
+        """The period of the strongest peak."""
         first = math.ceil(_FEWEST_TURNS / self.span / self.unit)
-        total, best = self.first_gain - self.gain, (-np.inf, 1)
-        for order in range(1, min(MOST_HARMONICS, (len(total) - 1) // first) + 1):
-            total = total[: len(terms := self.gain[::order])] + terms
-            at = first + int(total[first:].argmax())
-            best = max(best, (total[at] - math.log(order), at))
-        return 1 / (best[1] * self.unit)
+        at = first + int(self.strength[first:].argmax())
+        return self.refine(1 / (at * self.unit), np.ones(1), ())
+
+    def strongest(self, period: float) -> NDArray[Any]:
+        """The orders of up to four harmonics that stand out."""
+        strengths = self.strength[self._at(np.arange(1, self.assess(period)[1] + 1) / period)]
+        return 1 + np.argsort(-strengths)[: np.clip((strengths > _CLEAR).sum(), 1, 4)]
 
     def regress(self, frequencies: NDArray[Any]) -> NDArray[Any]:
         """What harmonics at these frequencies explain of the differences."""
@@ -118,17 +120,11 @@ class _Spectrum:
         gram = design.T @ design
         return design @ np.linalg.solve(gram + 1e-6 * np.eye(len(gram)), design.T @ self.moves)
 
-    def refine(self, period: float, round_periods: Sequence[float]) -> float:
-        """By least squares; but a round period nearby is preferred, if it fits about as well."""
+    def refine(self, period: float, orders: NDArray[Any], round_periods: Sequence[float]) -> float:
+        """By least squares on these harmonics; but a round period nearby is preferred, if it fits about
+        as well."""
         from scipy import optimize
 
-        strengths = self.assess(period)[1]
-        orders = 1 + np.argsort(-strengths)[:4]
-        orders = orders[: max(1, int((strengths > _CLEAR).sum()))]
-        divisor = math.gcd(*(1 + np.flatnonzero(strengths >= min(_CLEAR, strengths.max()))))
-        period, orders = period / divisor, orders // divisor
-        if orders.min() > _MOST_SKIPPED:  # the rest are ripples on that one peak
-            period, orders = period / orders[0], np.ones(1, int)
         scale = len(self.x) / 2 / self.background[self._at(orders / period)].mean()
 
         def loss(frequency: float) -> float:
@@ -139,20 +135,35 @@ class _Spectrum:
         found = optimize.minimize_scalar(
             loss, bounds=bounds, method="bounded", options={"xatol": width / 500}
         )
-        whole = round(1 / found.x / spacing(self.x)) * spacing(self.x)
-        for other in (*round_periods, whole):
-            allowance = max(3.0, -found.fun * (0.1 if other in round_periods else 0.01))
-            if abs(1 / other - found.x) < 2 * width and loss(1 / other) < found.fun + allowance:
+        for other in round_periods:
+            if abs(1 / other - found.x) < 2 * width and loss(1 / other) < found.fun + max(
+                3.0, -0.01 * found.fun
+            ):
                 return other
         return float(1 / found.x)
 
-
-def _candidates(spectrum: _Spectrum, calendar: Sequence[float]) -> Iterator[tuple[float, float]]:
-    """Periods, each after its log odds. One that was searched for must beat the luck of the search."""
-    for period in calendar:
-        yield spectrum.assess(period)[0] + 2.0, period
-    period = spectrum.search()
-    yield spectrum.assess(period)[0] - math.log(len(spectrum.x)), period
+    def best(self, calendar: Sequence[float]) -> float | None:
+        """A period of the calendar's, or one that has the strongest peak among its harmonics."""
+        if self.strength.max() < _CLEAR:
+            return None
+        peak, step = self.peak(), spacing(self.x)
+        options = [(self.assess(period)[0] + 2.0, period) for period in calendar]
+        # The calendar is believed where it has the peak, though a cycle whose shape varies may shift that a
+        # little.
+        near = [p for p in calendar for order in (1, 2) if abs(order / p - 1 / peak) < 0.3 / self.span]
+        multiples = [
+            peak * order for order in range(2, _MOST_SKIPPED) if 2 * _FEWEST_TURNS * peak * order < self.span
+        ]
+        # No harmonic counts for more than a cycle of its own would cost, or unrelated peaks would be joined.
+        period = max((peak, *multiples), key=lambda p: self.assess(p, self.search_cost)[0] - math.log(p))
+        odds = self.assess(period)[0]
+        if near and odds > _SURE:
+            return near[0]
+        if max(options, default=(-np.inf,))[0] > max(_SURE, odds - self.search_cost + _SURE):
+            return max(options)[1]
+        if odds < self.search_cost:
+            return None
+        return self.refine(period, self.strongest(period), [*calendar, round(period / step) * step])
 
 
 def find(
@@ -181,17 +192,15 @@ def find(
         return _Spectrum(x, whole.moves - whole.regress(taken), taken)
 
     def add(period: float, spectrum: _Spectrum) -> None:
-        count = max(len(spectrum.assess(period)[1]) * 3 // 2 + 3, cycles.get(period, 0))
+        count = max(spectrum.assess(period)[1] * 3 // 2 + 3, cycles.get(period, 0))
         cycles[period] = min(count, most_harmonics(period, x))
 
     for period in sorted(given or ()):
         add(period, left())
     for _ in range(_MOST_CYCLES if given is None else 0):
         spectrum = left()
-        odds, period = max(_candidates(spectrum, calendar))
-        if odds < _SURE:
+        if (period := spectrum.best(calendar)) is None:
             break
-        period = spectrum.refine(period, [*cycles, *calendar])
         for other in cycles:  # it may be one more harmonic of a cycle in hand
             order = round(other / period)
             if 0 < order <= most_harmonics(other, x) and abs(order / other - 1 / period) < 0.5 / x[-1]:
@@ -200,6 +209,6 @@ def find(
         else:
             add(period, spectrum)
             for part in calendar:
-                if part < period and (period / part) % 1 == 0 and spectrum.assess(part)[1][0] > 2 * _CLEAR:
+                if part < period and (period / part) % 1 == 0 and spectrum.assess(part)[0] > 2 * _CLEAR:
                     add(part, spectrum)
     return sorted(Cycle(*each) for each in cycles.items())

@@ -40,7 +40,7 @@ def test_uneven_times():
 def test_the_calendar_gives_exact_periods():
     hours = pd.date_range("2024-01-01", periods=24 * 56, freq="h")
     x = as_numbers(hours.to_numpy())
-    z = 4 * wave(x, 1) - 4 * (hours.dayofweek >= 5) + np.random.default_rng(0).normal(size=len(x))
+    z = 4 * wave(x, 1) - 4 * (hours.day_of_week >= 5) + np.random.default_rng(0).normal(size=len(x))
     assert periods(x, z, dated=True) == [1, 7]
 
 

@@ -93,7 +93,7 @@ def _log_wander_factor(values: NDArray[Any], edges: NDArray[Any]) -> float:
 def wanders(found: Assessment, slack: float = 0.0) -> bool:
     """Whether slow movement is probable beside the changes, or can't be ruled out in place of the weakest."""
     series, edges = found.series, found.edges
-    y = series.y / np.maximum(series.data.get("exposure", series.data.get("trials", 1.0)), 1e-100)
+    y = series.rates
     y = (
         np.sqrt(y + 3 / 8 / np.mean(series.data.get("exposure", 1.0)))
         if isinstance(found.family, Poisson)

@@ -65,7 +65,7 @@ def plain_family(series: Series, dated: bool, seeks_cycles: bool) -> Family | No
         return None
     if checks.wanders(found if part is series else _best([Gaussian()], screen.overview(series))[1]):
         return None
-    return None if seeks_cycles and cycles.find(series.x, series.y, dated) else family
+    return None if seeks_cycles and cycles.find(series.x, series.rates, dated) else family
 
 
 def plain_columns(series: Series) -> bool:

@@ -29,6 +29,11 @@ class Series(NamedTuple):
     def columns(self) -> list["Series"]:
         return [self] if self.y.ndim == 1 else [self.column(j) for j in range(self.y.shape[1])]
 
+    @property
+    def rates(self) -> NDArray[Any]:
+        """One column's y for each unit of exposure or trial."""
+        return self.y / np.maximum(self.data.get("exposure", self.data.get("trials", 1.0)), 1e-100)
+
     def require(self, name: str, good: NDArray[Any], remedy: str) -> None:
         """Refuse y, or the array of that name in `data`, at the first point that isn't `good`."""
         if not good.all():
