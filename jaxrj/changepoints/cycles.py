@@ -15,7 +15,7 @@ _FEWEST_TURNS = 3.0  # fewer can't be told from changes, unless the calendar sug
 _MOST_SKIPPED = 24  # the highest harmonic that a cycle's strongest may be
 _OVERSAMPLING = 8
 _LONGEST = 2**16  # points that are searched
-_SURE = 4.0  # the log odds that a cycle needs, after paying for the search
+_SURE = 4.0  # the log odds that a cycle needs
 _CLEAR = 6.0  # the strength at which one harmonic is beyond doubt
 
 
@@ -63,7 +63,7 @@ class _Spectrum:
         self.x, self.span, step = x, float(x[-1] - x[0]), max(spacing(x), (x[-1] - x[0]) / (4 * len(x)))
         limit = 3 * np.quantile(np.abs(moves := moves - np.median(moves)), 0.9) or np.inf
         self.moves = moves.clip(-limit, limit) - moves.clip(-limit, limit).mean()
-        places, self.search_cost = (x - x[0]) / step, math.log(len(x)) + _SURE - 2
+        places = (x - x[0]) / step
         fineness = 1 if np.abs(places - places.round()).max() < 0.1 else 4
         cells = (fineness * places[1:]).round().astype(int)
         half = 1 << int(_OVERSAMPLING * places[-1] / 2).bit_length()
@@ -142,11 +142,12 @@ class _Spectrum:
                 return other
         return float(1 / found.x)
 
-    def best(self, calendar: Sequence[float]) -> float | None:
-        """A period of the calendar's, or one that has the strongest peak among its harmonics."""
+    def best(self, calendar: Sequence[float], sure: float) -> float | None:
+        """A period of the calendar's, or one that has the strongest peak among its harmonics. Its log
+        odds must reach `sure`, after paying for any search."""
         if self.strength.max() < _CLEAR:
             return None
-        peak, step = self.peak(), spacing(self.x)
+        peak, step, search = self.peak(), spacing(self.x), math.log(len(self.x) / 4)
         options = [(self.assess(period)[0] + 2.0, period) for period in calendar]
         # The calendar is believed where it has the peak, though a cycle whose shape varies may shift that a
         # little.
@@ -155,13 +156,13 @@ class _Spectrum:
             peak * order for order in range(2, _MOST_SKIPPED) if 2 * _FEWEST_TURNS * peak * order < self.span
         ]
         # No harmonic counts for more than a cycle of its own would cost, or unrelated peaks would be joined.
-        period = max((peak, *multiples), key=lambda p: self.assess(p, self.search_cost)[0] - math.log(p))
+        period = max((peak, *multiples), key=lambda p: self.assess(p, search + sure)[0] - math.log(p))
         odds = self.assess(period)[0]
-        if near and odds > _SURE:
+        if near and odds > sure:
             return near[0]
-        if max(options, default=(-np.inf,))[0] > max(_SURE, odds - self.search_cost + _SURE):
+        if max(options, default=(-np.inf,))[0] > max(sure, odds - search):
             return max(options)[1]
-        if odds < self.search_cost:
+        if odds < search + sure:
             return None
         return self.refine(period, self.strongest(period), [*calendar, round(period / step) * step])
 
@@ -172,9 +173,10 @@ def find(
     dated: bool,
     known: Sequence[Cycle] = (),
     given: Sequence[float] | None = None,
+    searches: int = 1,
 ) -> list[Cycle]:
     """The `known` cycles and any more in z; or those of the `given` periods. Each has more harmonics than it
-    shows, for the sampler to choose among."""
+    shows, for the sampler to choose among. `searches` is the number of series that are being searched."""
     x, z, cycles = x[:_LONGEST] - x[0], z[:_LONGEST], dict(known)
     if len(x) < 16 or x[-1] < 15 * spacing(x) or not np.ptp(z):
         return [
@@ -199,7 +201,7 @@ def find(
         add(period, left())
     for _ in range(_MOST_CYCLES if given is None else 0):
         spectrum = left()
-        if (period := spectrum.best(calendar)) is None:
+        if (period := spectrum.best(calendar, _SURE + 2 * math.log(searches))) is None:
             break
         for other in cycles:  # it may be one more harmonic of a cycle in hand
             order = round(other / period)

@@ -11,6 +11,7 @@ from jaxrj.changepoints.families import Exponential, Family, Structural
 from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.problem import ChangepointProblem
 from jaxrj.changepoints.simulate import simulate_series
+from jaxrj.changepoints.structural.plain_problem import PlainProblem
 from jaxrj.changepoints.structural.problem import StructuralProblem
 from jaxrj.priors import Beta, Geometric, UniformCount
 from jaxrj.priors.counts import count_prior
@@ -144,7 +145,9 @@ class Changepoints:
         """With `conjugate`, a default that would be the general model is the closest conjugate family."""
         series, observed, notes = self._read(y, x, data)
         model, series, more = defaults.settle(self, series, observed["x"].dtype.kind in "mM", conjugate)
-        kind = StructuralProblem if isinstance(model.family, Structural) else ChangepointProblem
+        kind: Any = ChangepointProblem
+        if isinstance(model.family, Structural):
+            kind = PlainProblem if model.family.plain and not series.data else StructuralProblem
         return kind(model, series, observed, notes | more)
 
     def for_simulation(self, x: Any = None) -> Self:

@@ -56,13 +56,13 @@ def widen(array: NDArray[Any], capacity: int, fill: Any, axis: int = -1) -> NDAr
 
 @jax.custom_batching.custom_vmap
 def in_any_chain(flag: Array) -> Array:
-    """`flag` itself, or under `vmap` whether it holds in any chain."""
+    """`flag` itself, or under `vmap` whether it holds in any chain. Of a number, the largest."""
     return flag
 
 
 @in_any_chain.def_vmap
 def _(size: int, batched: list[bool], flag: Array) -> tuple[Array, bool]:
-    return in_any_chain(jnp.any(flag, axis=0) if batched[0] else flag), False
+    return in_any_chain(jnp.max(flag, axis=0) if batched[0] else flag), False
 
 
 def loop[T](unfinished: Callable[[Array, T], Array], body: Callable[[Array, T], T], carry: T) -> T:

@@ -115,10 +115,14 @@ def largest_shifts(model):
         # The sampler's arrays end in an axis of chains, along which the data may differ too.
         lower, upper, weight = (np.moveaxis(part[..., 0], 0, -1) for part in observed)
         data = data._replace(lower=lower, upper=upper, weight=weight, censored=(upper > lower).any())
+        # A root that isn't symmetric, so that a transposed one would show.
+        root = np.linalg.cholesky(0.3 * np.eye(7) + 0.1)[None, :, :, None, None] + 0 * start.tuning.root
+        inverse = np.moveaxis(np.linalg.inv(np.moveaxis(root, (1, 2), (3, 4))), (3, 4), (1, 2))
+        tuning = start.tuning._replace(root=root, inverse_root=inverse)
         step, moved = compiled.jit(sampler.step_chains), states
         for turn in range(STEPS):
             keys = key_of(jax.numpy.arange(REPLICATES, dtype=np.uint64), turn)
-            moved, _ = step(keys, moved, data, start.tuning, np.float64(1))
+            moved, _ = step(keys, moved, data, tuning, np.float64(1))
         moved = jax.tree.map(np.asarray, moved)
         before, after = features(states, observed[2]), features(moved, observed[2])
     assert np.array_equal(
@@ -127,6 +131,8 @@ def largest_shifts(model):
     assert np.array_equal(moved.k, (moved.marks > 0).sum(axis=1))
     assert np.mean(moved.k != states.k) > 0.3
     shifts = {name: after[name] - before[name] for name in before}
+    # An update that did nothing would keep the distribution too.
+    assert all(shifts[name].any() for name in shifts if model.family.autocorrelated), shifts.keys()
     return {
         name: np.abs(d.mean(axis=0) / (d.std(axis=0) / REPLICATES**0.5 + 1e-12)).max()
         for name, d in shifts.items()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft, special
+from scipy import fft, ndimage, special
 
 from jaxrj.changepoints.choice.search import Assessment
 from jaxrj.changepoints.families import Exponential, Poisson
@@ -35,7 +35,11 @@ def surprise(found: Assessment, points: int) -> float:
     """The largest -log p of tests of the residuals, which are an excerpt of so many `points`."""
     scores, lengths = found.residuals(), np.diff(found.edges)
     if len(lengths) > 1 and lengths.min() <= 2:  # an outlier, as likely as not
-        return math.inf
+        y, short = found.series.rates, np.repeat(lengths <= 2, lengths)
+        away = (y - ndimage.median_filter(y, 5, mode="mirror"))[short] / (
+            np.std(y - segment_means(y, found.edges)) + 1e-100
+        )
+        return max(LIMIT + 1, _normal(np.abs(away).max()) - math.log(points))
     if (n := len(scores)) < 8:
         return 0.0
     unit, lagged = scores / (scores.std() or 1.0), correlations(scores)[:10]

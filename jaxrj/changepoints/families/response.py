@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from jaxrj.priors.settings import settings, static
+from jaxrj.priors.settings import choice, number, settings, static
 
 _NAMES = {1.0: "", 0.5: "square-root", 0.0: "log"}
 
@@ -35,6 +35,13 @@ class Response:
     centre: float = 0.0
     noise: float = 1.0
     spread: float = 8.0
+
+    def __post_init__(self) -> None:
+        choice("link", self.link, ("power", "logit", "arcsine", "probit"))
+        for name in ("power", "resolution", "weighting"):
+            number(name, vars(self)[name], -1e-300)
+        number("centre", self.centre)
+        number("spread", self.spread, number("noise", self.noise, 0), 2e5 * self.noise)
 
     @property
     def scale_name(self) -> str:

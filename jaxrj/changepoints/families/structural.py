@@ -55,5 +55,12 @@ class Structural:
                 raise ValueError(f"responses must be a list of families.Response, not {self.responses!r}.")
             vars(self).update(responses=responses)
 
+    @property
+    def plain(self) -> bool:
+        """Whether, once settled, it has only levels that jump, under normal noise that isn't rounded."""
+        options = self.trend, self.wander, self.autocorrelated, self.noise_changes, self.components > 1
+        discrete = any(response.resolution or response.zeros for response in self.responses)
+        return not (any(options) or discrete or self.factors or self.harmonics)
+
     def describe(self) -> str:
         return self.name

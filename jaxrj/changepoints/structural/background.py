@@ -143,7 +143,7 @@ class Background(NamedTuple):
         for exponent, shrinkage in (gain(*beside, size) for size in sizes):
             found.append((exponent + alone[0], shrinkage * alone[1], odds * self.odds))
         found = found if self.term_jumps else found[: len(sizes)]
-        return [(a, odds * jnp.sqrt(shrinkage.astype(jnp.float32))) for a, shrinkage, odds in found]
+        return [(a, odds * jnp.sqrt(shrinkage)) for a, shrinkage, odds in found]
 
     def loglikelihood(self, points: Point, options: Array, factor: Array) -> Array:
         """Of each column, with the noise's precision multiplied by `factor`."""
@@ -198,6 +198,13 @@ class Background(NamedTuple):
             return (state, trend), (state[0] - trend, trend, jump, state[1], memory)
 
         return passes.along(go_forward, (self.blank.vector, 0 * self.wander), (points, options, laws), n)[1]
+
+
+def draw_level_variances(stream: Stream, marks: Array, jumps: Array, data: Data) -> tuple[Array, ...]:
+    """`Data.level_variances`, with that of a small jump drawn from its choices given the jumps."""
+    first, choices, large = data.level_variances
+    count, squares = jnp.sum(marks == 1, axis=0), jnp.where(marks == 1, jumps**2, 0.0).sum(axis=0)
+    return first, passes.choose_variance(stream.uniform(), choices, count, squares), large
 
 
 def log_logistic(free: Array) -> Array:

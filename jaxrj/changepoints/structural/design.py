@@ -82,19 +82,6 @@ class Design:
         named = dict(zip(names, () if covariates is None else covariates.T, strict=True))
         return cls(model.family, model.period, model.breaking, x, named)
 
-    @property
-    def plain(self) -> bool:
-        """Whether there is nothing but levels that jump, under normal noise."""
-        family = self.family
-        options = (
-            family.trend,
-            family.wander,
-            family.autocorrelated,
-            family.noise_changes,
-            family.components > 1,
-        )
-        return not any(options) and len(self.terms) == 1 and not self.blocks
-
     def _slow(self, unseen: float, most: float) -> tuple[Any, Any]:
         """The range of a wander, from where it would go unseen in the whole series."""
         return (

@@ -112,8 +112,15 @@ def predict_back(message: Message, system: System) -> tuple[Message, list[Any]]:
     laws = []
     for i, variance in enumerate(system.variances):
         column = once(message.matrix[i])
-        laws.append((variance / (1 + variance * column[i]), message.vector[i], column))
-        message = _less_outer(message, column, *laws[-1][:2])
+        kept = 1 / (1 + variance * column[i])
+        laws.append((variance * kept, message.vector[i], column))
+        reduced = _less_outer(message, column, *laws[-1][:2])
+        # In its own row that difference cancels, when the noise is a large jump. This is the same, as a
+        # product.
+        reduced.vector[i] = message.vector[i] * kept
+        for j, entry in enumerate(column):
+            reduced.lower[max(i, j)][min(i, j)] = entry * kept
+        message = reduced
     return _mapped(list(zip(*system.transition, strict=True)), message), laws
 
 

@@ -82,6 +82,18 @@ def impute(
     return passes.along(move, None, (values, fitted, precision, data.lower, data.upper), data.n)[1]
 
 
+def draw_sds(stream: Stream, prior: NoisePrior, old: Array, count: Array, squares: Array) -> Array:
+    """Two Metropolis-Hastings steps. The first proposes from the conditional law with no floor. The second,
+    for when that lies below the floor, proposes from the power law that touches it at the floor."""
+    shape, scale = prior.shape + count / 2, prior.scale + 0.5 * jnp.maximum(squares, 0.0)
+    sds = jnp.sqrt(scale / passes.small_gamma(stream, shape))
+    sds = jnp.where(sds > prior.floor, sds, old)
+    rate = jnp.maximum(2 * (shape - scale / prior.floor**2), 1.0)
+    low = prior.floor * elementary.exp(-elementary.log(stream.uniform()) / rate)
+    log_ratio = (rate - 2 * shape) * elementary.log(low / sds) + scale * (1 / sds**2 - 1 / low**2)
+    return jnp.where(elementary.log(stream.uniform()) < log_ratio, low, sds)
+
+
 def draw_mixture(
     stream: Stream, mixture: Mixture, residuals: Array, precision: Array, data: Data
 ) -> tuple[Mixture, Array, Array]:
@@ -102,18 +114,9 @@ def draw_mixture(
     information = weight * density.precisions + 1 / prior.mean_sd**2
     move = (first * density.precisions - mixture.means / prior.mean_sd**2) / information
     move += passes.normal(own.uniform()) * lax.rsqrt(information)
-    shapes = jnp.stack([prior.concentration + count, prior.shape + count / 2])
-    twice = passes.each(own, 2, 3)
-    shares, gammas = passes.gamma(twice, shapes + 1) * elementary.exp(
-        elementary.log(twice.uniform()) / shapes
-    )
-    sds = jnp.sqrt(
-        (prior.scale + 0.5 * jnp.maximum(second - move * (2 * first - move * weight), 0.0)) / gammas
-    )
-    # A draw from the law with no floor is a proposal that only the floor rejects.
-    mixture = Mixture(
-        shares / shares.sum(axis=0), mixture.means + move, jnp.where(sds > prior.floor, sds, mixture.sds)
-    )
+    shares = passes.small_gamma(own, prior.concentration + count)
+    sds = draw_sds(own, prior, mixture.sds, count, second - move * (2 * first - move * weight))
+    mixture = Mixture(shares / shares.sum(axis=0), mixture.means + move, sds)
 
     def of_each_point(values: Array) -> Array:
         return sum(jnp.where(labels == i, value, 0.0) for i, value in enumerate(values)) + 0 * precision

@@ -85,6 +85,11 @@ def gamma(stream: Stream, shape: Array) -> Array:
     return lax.while_loop(lambda carry: jnp.any((carry[1] == 0) & (d > 0)), attempt, (jnp.int32(0), blank))[1]
 
 
+def small_gamma(stream: Stream, shape: Array) -> Array:
+    """As `gamma`, for any positive `shape`."""
+    return gamma(stream, shape + 1) * elementary.exp(elementary.log(stream.uniform()) / shape)
+
+
 def choose(uniform: Array, weights: list[Array]) -> Array:
     """An index, with probabilities proportional to `weights`."""
     sums = [weights[0]]

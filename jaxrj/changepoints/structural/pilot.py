@@ -168,6 +168,15 @@ def _scaled(response: Response, seen: Series, design: NDArray[Any]) -> Response:
     rest = z - design @ regress(z, design)
     spread = scales.spread(running_median(z, 3) if np.ptp(running_median(z, 3)) else z)
     noise = max(rough_noise(rest), 1e-5 * spread)
+    if (
+        not response.scale_name
+        and "exposure" not in seen.data
+        and response.resolution < noise / 4
+        and seen.y.all()
+    ):
+        response = replace(
+            response, resolution=0.0, floored=False
+        )  # it adds under 1% to the noise's variance
     return replace(response, centre=float(np.median(z)), noise=noise, spread=max(spread, 8 * noise))
 
 
@@ -195,11 +204,16 @@ def _find_cycles(
         seen = observed(columns[j], response)
         z = transformed(seen, response)
         found = cycles.find(
-            seen.x, z - design[seen.index] @ regress(z, design[seen.index]), dated, found, periods
+            seen.x,
+            z - design[seen.index] @ regress(z, design[seen.index]),
+            dated,
+            found,
+            periods,
+            len(responses),
         )
         if response.zeros:
             seen = observed(columns[j], BOOLEAN)
-            found = cycles.find(seen.x, 1.0 * (seen.y == 0), dated, found, periods)
+            found = cycles.find(seen.x, 1.0 * (seen.y == 0), dated, found, periods, len(responses))
     return found
 
 
@@ -215,11 +229,10 @@ def _count_factors(series: Series, responses: tuple[Response, ...], design: NDAr
 
     def count(part: NDArray[Any]) -> int:
         (n, d), unit = part.shape, part / (np.sqrt(np.sum(part**2, axis=0)) + 1e-100)
-        return int(
-            np.sum(np.linalg.svd(unit, compute_uv=False) > 1 + (1.2 * math.sqrt(d) + 1.5) / math.sqrt(n))
-        )
+        return int(np.sum(np.linalg.svd(unit, compute_uv=False) > 1 + (math.sqrt(d) + 0.7) / math.sqrt(n)))
 
-    parts = [part for pieces in (1, 2, 4) for part in np.array_split(moves, pieces) if len(part)]
+    # Every other difference, since neighbouring ones are correlated.
+    parts = [part for pieces in (1, 2, 4) for part in np.array_split(moves[1::2], pieces) if len(part)]
     return min(max(map(count, parts)), _MOST_FACTORS, moves.shape[1] - 1)
 
 

@@ -14,7 +14,7 @@ from jaxrj.changepoints.structural import pilot, results
 from jaxrj.changepoints.structural.design import LEVEL_ODDS, Design
 from jaxrj.changepoints.structural.sampler import StructuralSampler
 from jaxrj.changepoints.structural.starts import Starts
-from jaxrj.changepoints.structural.state import ChangePrior, Data, Regressors, Tuning
+from jaxrj.changepoints.structural.state import ChangePrior, Data, Regressors, State, Tuning
 from jaxrj.jump.padded import widen
 from jaxrj.run.diagnostics import Diagnostics
 from jaxrj.run.inputs import as_numbers, bucket
@@ -38,11 +38,13 @@ class StructuralProblem:
         self.model, self.series, self.observed, self.notes = model, series, observed, notes
         self.family, self.n, self.size = model.family, len(series.y), bucket(len(series.y), _SMALLEST_SIZE)
         self.design = Design.of(model, series.x, series.data.get("covariates"), notes["covariates"])
+        self.plan = self._plan()
+
+    def _plan(self) -> Plan:
         values = self.n * len(self.design.responses)
         block = 16 if values <= 2**12 else 8
         cost = values * block * (1 + (2 + len(self.design.terms)) * self.size / self.n / 20)  # of a step
-        cost /= 10 if self.design.plain else 1
-        self.plan = Plan(
+        return Plan(
             block=block,
             device_chains=256,
             series_chains=16,
@@ -142,7 +144,6 @@ class StructuralProblem:
             len(family.responses),
             family.wander,
             len(self.design.names),
-            self.design.plain,
         )
         return Ensemble(sampler, data, self._tuning(states.marks[0], centre, root), states)
 
@@ -178,6 +179,12 @@ class StructuralProblem:
         sampler: Any = ensemble.sampler
         return dataclasses.replace(ensemble, sampler=dataclasses.replace(sampler, slots=4 * sampler.slots))
 
+    def _whole_snapshots(self, snapshots: Arrays) -> Arrays:
+        return snapshots
+
+    def _whole_states(self, states: Any) -> State:
+        return states
+
     def finish(
         self, rng: np.random.Generator, ensemble: Ensemble, record: Record, diagnostics: Diagnostics
     ) -> ChangepointFit:
@@ -192,12 +199,15 @@ class StructuralProblem:
             snapshots[name] = snapshots[name][:, :, : most + (name != "locations")]
         noise = scalars["noise"][:, record.kept].reshape(*snapshots["locations"].shape[:2], -1)
         states = {"locations": np.append(index, -1).astype(np.int32)[snapshots["locations"]]}
-        states |= results.segments(design, units, snapshots, noise)
+        states |= results.segments(design, units, self._whole_snapshots(snapshots), noise)
         for name in scalars.keys() & {"noise", "wander"}:
             scalars[name] = scalars[name] * np.squeeze([response.noise for response in self.family.responses])
         scalars |= self.model.count.draw_parameters(rng, scalars["k"], self.model.k_max)
 
-        x, paths = as_numbers(self.observed["x"]), results.Paths(design, ensemble.states, self.values[3])
+        x, paths = (
+            as_numbers(self.observed["x"]),
+            results.Paths(design, self._whole_states(ensemble.states), self.values[3]),
+        )
         covariates = self.observed.get("covariates", np.zeros((len(x), 0)))
         curves = results.curves(
             rng, paths, units, x, np.where(np.isnan(covariates), design.origins, covariates), index

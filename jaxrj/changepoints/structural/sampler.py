@@ -21,10 +21,7 @@ SWEEPS = 4
 
 @dataclasses.dataclass(frozen=True)
 class StructuralSampler(Observing):
-    """Terms 1 to `factors` are the loadings of common factors. `slots` is the room for changes in a draw.
-
-    A `plain` model has only levels that jump under normal noise, which leaves most updates nothing to do.
-    """
+    """Terms 1 to `factors` are the loadings of common factors. `slots` is the room for changes in a draw."""
 
     slots: int = 64
     autocorrelated: bool = True
@@ -32,12 +29,11 @@ class StructuralSampler(Observing):
     monitored: int = 1  # the columns of y, which come before any for their zeros
     wanders: bool = True
     covariates: int = 0
-    plain: bool = False
     unrolls = False
 
     def loglikelihood(self, state: State, data: Data) -> Array:
         """Tempering makes changes cheaper, which is what lets short segments come and go."""
-        return -0.5 * state.k * jnp.log(data.n)
+        return -state.k * windows.change_cost(data.n)
 
     def step(
         self, key: Array, state: State, data: Data, tuning: Tuning, inverse_temperature: Array
@@ -49,10 +45,13 @@ class StructuralSampler(Observing):
         self, keys: Array, states: State, data: Data, tuning: Tuning, inverse_temperature: Array
     ) -> tuple[State, StepInfo]:
         seeds, state = Stream.from_key(keys).seed(), jax.tree.map(lambda x: jnp.moveaxis(x, 0, -1), states)
-        discount = 0.5 * (1 - inverse_temperature) * jnp.log(data.n)
+        discount = (1 - inverse_temperature) * windows.change_cost(data.n)
         data = data._replace(changes=data.changes._replace(discount=discount))
         streams = Stream(seeds)
-        data = data._replace(level_variances=_draw_small_variance(streams.at(SWEEPS), state, data))
+        columns = passes.each(streams.at(SWEEPS), state.level.shape[1], 1)
+        data = data._replace(
+            level_variances=background.draw_level_variances(columns, state.level_marks, state.jumps, data)
+        )
 
         def sweep(index: Array, carry: Any) -> Any:
             turn = SWEEPS * state.turn[0] + index
@@ -60,10 +59,10 @@ class StructuralSampler(Observing):
             return *rest, carry[2] + accepted.sum(axis=0, dtype=jnp.int32)
 
         start = state, state.regression, jnp.zeros_like(state.k)
-        state, _, accepted = lax.fori_loop(jnp.int32(0), jnp.int32(1 if self.plain else SWEEPS), sweep, start)
+        state, _, accepted = lax.fori_loop(jnp.int32(0), jnp.int32(SWEEPS), sweep, start)
         state = self._summarise(state._replace(turn=state.turn + 1), data)
         proposed = jnp.full_like(accepted, SWEEPS * state.level.shape[1] * tuning.proposals)
-        info = StepInfo({} if self.plain else {"parameters": (accepted, proposed)}, state.k >= self.slots)
+        info = StepInfo({"parameters": (accepted, proposed)}, state.k >= self.slots)
         return jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), state), info
 
     def _sweep(
@@ -87,11 +86,7 @@ class StructuralSampler(Observing):
         points = Point(y - jnp.where(slope, 0.0, state.trend), precision, regressor, data.elapsed)
         options = state.level_marks + COEFFICIENT * passes.row(state.term_marks, term)
 
-        accepted = jnp.zeros(precision.shape[1:], jnp.int32)
-        if not self.plain:
-            state, points, accepted = self._update_parameters(
-                columns, state, points, options, data, tuning, term
-            )
+        state, points, accepted = self._update_parameters(columns, state, points, options, data, tuning, term)
         model = self._background(data, term, jnp.concatenate([state.free, passes.row(state.term_free, term)]))
         cuts = windows.draw_cuts(stream, data.n, tuning.cuts)
         options, marks, k = windows.resample(stream, model, points, options, state.marks, state.k, cuts, data)
@@ -115,7 +110,7 @@ class StructuralSampler(Observing):
         return state, regression + regressor * path, accepted
 
     def _background(self, data: Data, term: Array, free: Array) -> Background:
-        return Background.of(data, term, self.autocorrelated, not self.plain, free)
+        return Background.of(data, term, self.autocorrelated, True, free)
 
     def _update_parameters(
         self,
@@ -162,7 +157,7 @@ class StructuralSampler(Observing):
             lambda: shifts.shift(stream, bare, residuals, cuts, data),
             lambda: shifts.lift(columns, bare, residuals, data),
         )
-        moved = bare if self.plain else lax.switch(jnp.where(turn % 2 == 1, 1, turn % SWEEPS), moves)
+        moved = lax.switch(jnp.where(turn % 2 == 1, 1, turn % SWEEPS), moves)
         state = moved._replace(paths=state.paths, loadings=state.loadings, term_marks=state.term_marks)
         fitted, known = state.level + rest, data.weight * state.precision
         values = lax.cond(
@@ -183,7 +178,7 @@ class StructuralSampler(Observing):
             return *drawn, jnp.where(data.noise.odds > 0, factor, 1.0)
 
         kept = state.noise_marks, state.marks, state.k, state.precision
-        noise_marks, marks, k, factor = kept if self.plain else lax.cond(turn % 2 == 0, rescale, lambda: kept)
+        noise_marks, marks, k, factor = lax.cond(turn % 2 == 0, rescale, lambda: kept)
         state = state._replace(
             values=values, mixture=mixture, noise_marks=noise_marks, marks=marks, k=k, precision=factor
         )
@@ -248,18 +243,6 @@ class StructuralSampler(Observing):
             scalars["wander"] = state.statistics[3]
         scalars = {name: x[: self.monitored] if self.monitored > 1 else x[0] for name, x in scalars.items()}
         return Observation({"k": state.k} | scalars, snapshot, self.events(locations))
-
-
-def _draw_small_variance(stream: Stream, state: State, data: Data) -> tuple[Array, ...]:
-    """`Data.level_variances`, with that of a small jump drawn from its choices given the jumps."""
-    small = state.level_marks == 1
-    count, squares = small.sum(axis=0), jnp.where(small, state.jumps**2, 0.0).sum(axis=0)
-    first, choices, large = data.level_variances
-    return (
-        first,
-        passes.choose_variance(passes.each(stream, len(count), 1).uniform(), choices, count, squares),
-        large,
-    )
 
 
 def _update_block(

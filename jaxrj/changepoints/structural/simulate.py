@@ -126,6 +126,8 @@ def draw(
         "noise": noise.NORMAL_SD * np.exp(np.log(np.abs(residuals) + 1e-9).mean(axis=0)) * scales,
         "correlation": np.sin(np.pi / 2 * np.sum(signs[1:] * signs[:-1], axis=0) / design.n),
     }
+    if design.family.plain and not data:
+        parameters = {"noise": state.mixture.sds[0] * scales}
     if design.family.wander:
         parameters["wander"] = (
             np.std(state.level + state.trend + state.memory - state.jumps.cumsum(axis=0), axis=0) * scales

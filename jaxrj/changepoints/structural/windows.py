@@ -41,6 +41,19 @@ class Messages(Protocol):
         """For options 1, 2, …: (a, b), where its prior odds times its Bayes factor are exp(a) b."""
 
 
+class Grid(NamedTuple):
+    """Where a series' points stand, when each is a block of a longer one."""
+
+    places: Array  # (size, chains)
+    log_weight: Array  # (size, chains): added to that of a change at each
+    end: Array
+
+
+def change_cost(n: Array) -> Array:
+    """What tempering takes off each change's log cost, at an inverse temperature of 0."""
+    return 0.5 * jnp.log(n)
+
+
 def draw_cuts(stream: Stream, n: Array, tuned: Array) -> Array:
     """`(size, chains)`: where windows start. Half the chains take the tuned ones, and the rest an even grid
     on any scale."""
@@ -76,8 +89,8 @@ def draw_options(
         return [weight * reach ** int(kind.marks(i + 1)) for i, weight in enumerate(weights)]
 
     # A column is touched if an exponential clock, of rate log(1 + its odds), rings before time 1.
-    rates = [jnp.logaddexp(0.0, (top + passes.log(sum(scaled(r)))).astype(jnp.float32)) for r in prior.reach]
-    rates = [jnp.maximum(rate.astype(float), 1e-30) for rate in rates]
+    log_odds = [top + passes.log(sum(scaled(reach))) for reach in prior.reach]
+    rates = [jnp.maximum(x, 1e-30) + jnp.log1p(jnp.exp(-jnp.abs(x).astype(jnp.float32))) for x in log_odds]
     shares = [share + others * jnp.log(r) for share, r in zip(prior.log_share, prior.reach, strict=True)]
     sums = [rate.sum(axis=0) for rate in rates]
     totals = [share + total + jnp.log(-jnp.expm1(-total)) for share, total in zip(shares, sums, strict=True)]
@@ -116,9 +129,13 @@ def resample(
     k: Array,
     cuts: Array,
     data: Data,
+    grid: Grid | None = None,
 ) -> tuple[Array, Array, Array]:
     """New `options`, `marks` and `k`. `points` holds what `kind` needs of each point."""
     prior, zero, streams = data.changes, jnp.zeros_like(k), stream.fork()
+
+    def place(t: Array) -> Array:
+        return t if grid is None else passes.row(grid.places, t)
 
     def count(option: Array) -> Array:
         return kind.marks(option).sum(axis=0, dtype=jnp.int32)
@@ -133,17 +150,17 @@ def resample(
             bare.sole + ((own > 0) & (own == here)),
         )
         whole = kind.predict_back(kind.update_back(whole, t, point), t, point, option)
-        change = jnp.where(here > 0, t, change)
+        change = jnp.where(here > 0, place(t), change)
         onward = bare._replace(
             message=kind.predict_back(bare.message, t, point, jnp.zeros_like(option)),
-            change=jnp.where(here > own, t, bare.change),
+            change=jnp.where(here > own, place(t), bare.change),
         )
         return (whole, change, passes.where(cut, _Later(whole, change, zero, zero), onward)), (
             bare,
             here - own,
         )
 
-    end = zero + data.n
+    end = zero + (data.n if grid is None else grid.end)
     start = kind.blank, end, _Later(kind.blank, end, zero, zero)
     later, others = passes.along(look_back, start, (points, options, marks, cuts), data.n, reverse=True)[1]
 
@@ -162,14 +179,18 @@ def resample(
         bare = passes.where(cut, chosen, bare._replace(message=kind.predict(bare.message, t, point)))
         stay, grow = take(prior.log_weight, bare.k), take(prior.log_weight, bare.k + 1) + prior.discount
         drawn, log_weight = draw_options(stream, prior, kind, kind.gains(bare.message, later.message), others)
-        log_weight += jnp.where(others > 0, stay, grow + log_split(prior, bare.change, t, later.change))
+        grow += log_split(prior, bare.change, place(t), later.change)
+        grow += 0.0 if grid is None else passes.row(grid.log_weight, t)
+        log_weight += jnp.where(others > 0, stay, grow)
         taken, log_total = passes.reservoir(
             stream.uniform(), jnp.where(cut, stay, log_total), jnp.where(locked, -jnp.inf, log_weight)
         )
         option = once(jnp.where(taken, drawn, jnp.where(locked, option, 0)).astype(option.dtype))
         chosen = passes.where(taken, bare._replace(k=bare.k + (others == 0)), chosen)
         bare, chosen = (
-            _Earlier(kind.update(side.message, t, point, made), jnp.where(changes, t, side.change), side.k)
+            _Earlier(
+                kind.update(side.message, t, point, made), jnp.where(changes, place(t), side.change), side.k
+            )
             for side, made, changes in (
                 (bare, jnp.zeros_like(option), others > 0),
                 (chosen, option, others + count(option) > 0),
