@@ -58,7 +58,7 @@ def jit(
 
 
 def as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function` may hold no sort, scatter (see `write`), linear-algebra routine or callback."""
+    """`function` may hold no sort, library routine or callback, or XLA falls back to its slower tasks."""
 
     def marked(*arguments: Any) -> Any:
         if not _marks():

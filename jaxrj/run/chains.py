@@ -77,10 +77,10 @@ class Chains:
     def _load(self, ensemble: Ensemble, record: Record) -> None:
         """Put the chains on the devices. Events counted from here on add to those in `record`."""
         machine, plan, sampler = self.machine, self.problem.plan, ensemble.sampler
-        self._record = record
+        self._record, self._devices = record, machine.devices_for(sampler)
         if not self._data or ensemble.data is not self._data[0]:
-            self._data = [jax.device_put(ensemble.data, device) for device in machine.devices]
-        tunings = [jax.device_put(ensemble.tuning, device) for device in machine.devices]
+            self._data = [jax.device_put(ensemble.data, device) for device in self._devices]
+        tunings = [jax.device_put(ensemble.tuning, device) for device in self._devices]
         self._inputs = list(zip(self._data, tunings, strict=True))
         self._ensemble = Ensemble(sampler, self._data[0], tunings[0], None)
         events = sampler.event_count(ensemble.data)
@@ -141,7 +141,7 @@ class Chains:
         """One block's part of a round, with no output if it overflowed. `wanted` marks the steps whose
         snapshots are kept."""
         place, length, outputs = index % len(self._inputs), self.problem.plan.chunk, []
-        block, device = self._blocks[index], self.machine.devices[place]
+        block, device = self._blocks[index], self._devices[place]
         with jax.enable_x64(True):  # the setting is per thread
             block = block if device is None else jax.device_put(block, device)
             for done in range(0, len(wanted), length):

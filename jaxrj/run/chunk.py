@@ -50,13 +50,14 @@ def scan_steps(
     steps: Any,
 ) -> tuple[Block, Output]:
     """Take steps number `first` to `first + steps - 1`, for any `steps` up to `length`."""
+    if one_kernel:  # all of it, since any other work would queue for the one thread of XLA's own
+        whole = compiled.as_one_kernel(functools.partial(scan_steps, sampler, length, False))
+        return whole(block, data, tuning, first, steps)
 
     @jax.jit  # so that its shapes and its program come from one trace
     def advance(states: Any, step: Array) -> tuple[Any, Any]:
         each = getattr(sampler, "step_chains", None) or jax.vmap(sampler.step, (0, 0, None, None, None))
         return each(key_of(block.seeds, step), states, data, tuning, jnp.float64(1))
-
-    stepper = compiled.as_one_kernel(advance) if one_kernel else advance
 
     def body(carry: tuple[Any, Array], index: Array) -> tuple[tuple[Any, Array], Any]:
         states, tally = carry
@@ -64,7 +65,7 @@ def scan_steps(
             lambda x: jnp.zeros(x.shape, x.dtype), advance.eval_shape(states, first + index)[1]
         )
         states, info = lax.cond(
-            index < steps, stepper, lambda states, _: (states, blank), states, first + index
+            index < steps, advance, lambda states, _: (states, blank), states, first + index
         )
         seen = jax.vmap(sampler.observe, (0, None))(states, data)
         if seen.events is not None:

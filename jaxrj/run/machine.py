@@ -12,7 +12,7 @@ import jax
 from jaxrj.jump.compiled import serial_device
 from jaxrj.run import hosts
 from jaxrj.run.chunk import run_chunk
-from jaxrj.run.protocol import Plan
+from jaxrj.run.protocol import Plan, Sampler
 
 _MOST_DEFAULT_BLOCKS = 16  # every chain pays for its own warm-up, so more would save no waiting
 
@@ -28,9 +28,7 @@ def on_cpu() -> bool:
 def local_devices() -> list[Any]:
     """`[None]` stands for JAX's default device, when it is the only one or the user has chosen it."""
     devices = jax.local_devices()
-    if jax.default_device.value is not None:
-        return [None]
-    return [serial_device(os.getpid())] if len(devices) == 1 else list(devices)
+    return [None] if len(devices) == 1 or jax.default_device.value is not None else list(devices)
 
 
 def device_memory(device: Any) -> float:
@@ -72,6 +70,11 @@ class Machine:
     devices: Sequence[Any]
     whole: bool = True
     run_chunk: Callable[..., Any] = run_chunk
+
+    def devices_for(self, sampler: Sampler) -> list[Any]:
+        """A program that isn't one kernel needs the threads of JAX's own device."""
+        own = sampler.one_kernel and jax.default_device.value is None
+        return [serial_device(os.getpid()) if own and device is None else device for device in self.devices]
 
     def default_chains(self, plan: Plan) -> int:
         if not self.whole:

@@ -69,7 +69,7 @@ class Sampler(Protocol):
 
     @property
     def one_kernel(self) -> bool:
-        """Whether `step` keeps to what `jump.compiled.as_one_kernel` accepts."""
+        """Whether `step` and `observe` keep to what `jump.compiled.as_one_kernel` accepts."""
 
     def step(
         self, key: Array, state: Any, data: Any, tuning: Any, inverse_temperature: Array

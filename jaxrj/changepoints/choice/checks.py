@@ -51,6 +51,7 @@ def surprise(found: Assessment, points: int) -> float:
     return max(
         2 * n * float(np.max(ranked**2)) - math.log(2),
         _normal(np.mean(unit * (squares - 3)) * math.sqrt(n / 6)),
+        _normal((np.abs(unit).mean() - math.sqrt(2 / math.pi)) * math.sqrt(n / (1 - 3 / math.pi))),  # Geary's
         _normal(np.abs(scores).max()) - math.log(points),
         _normal(max(lagged[0], 0.0) * math.sqrt(n)) + math.log(2),
         -math.log(special.chdtrc(len(lagged), n * lagged @ lagged) + 1e-300),

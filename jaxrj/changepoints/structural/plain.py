@@ -49,7 +49,7 @@ class PlainSampler(Observing):
     """Its tuning is the probability that each place is a candidate."""
 
     slots: int = 16
-    one_kernel = False  # the columns make every operation wide
+    unrolls = False
 
     def loglikelihood(self, state: PlainState, data: PlainData) -> Array:
         return -state.k * windows.change_cost(data.priors.n)
