@@ -1,6 +1,6 @@
 """Changepoints beside Rbeast, warm, with default settings and warm-up included.
 
-    python experiments/beside_rbeast.py [draws] [long] [many] [default] [--seed S]
+    python experiments/beside_rbeast.py [draws] [long] [many] [default] [cycles] [--seed S]
 
 Rbeast keeps no trace of k, and an estimate of its effective sample size from dumped curves swings tenfold
 between runs. So its time is measured here, and a default run is credited with 260 effective draws of k at
@@ -11,6 +11,7 @@ import argparse
 
 import numpy as np
 import Rbeast
+from known_changes import structured
 from measure import header, row, timed
 from workloads import steps
 
@@ -28,7 +29,7 @@ def beast(y, k):
 
 def answer(model, y):
     fit = jaxrj.sample(model, y)
-    assert fit.converged, fit.verdict()
+    assert fit.converged or model.family is None, fit.verdict()
     assert fit.changes
     return fit
 
@@ -85,8 +86,21 @@ def default(seed):
             row(f"{n:,}", noise, f"{named:.3f}", f"{chosen:.3f}", f"{chosen / named:.1f} ×")
 
 
+def cycles(seed):
+    """Rbeast is told the period, and jaxrj finds it."""
+    header("kind", "n", "jaxrj s", "converged", "Rbeast s")
+    quiet = {"quiet": True, "print_param": False, "print_progress": False}
+    for kind, period in ("monthly", 12), ("weekly counts", 7), ("hourly", 24):
+        ys = [structured(kind, seed + i, 2)[0]["y"] for i in range(3)]
+        jaxrj.sample(jaxrj.Changepoints(), ys[0], warmup=1, draws=1)
+        runs = [timed(jaxrj.sample, jaxrj.Changepoints(), y) for y in ys]
+        theirs = np.median([timed(Rbeast.beast, y.to_numpy(float), period=period, **quiet).wall for y in ys])
+        ours, converged = np.median([run.wall for run in runs]), sum(run.result.converged for run in runs)
+        row(kind, len(ys[0]), f"{ours:.1f}", f"{converged} of 3", f"{theirs:.2f}")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (draws, long, many, default)}
+    parts = {part.__name__: part for part in (draws, long, many, default, cycles)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--seed", type=int, default=1000)

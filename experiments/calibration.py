@@ -81,6 +81,7 @@ def cases():
         "poisson-overdispersed": changepoints(families.Poisson(overdispersed=True)),
         "binomial": changepoints(families.Binomial(), {"trials": 3 * weights}),
         "gamma": changepoints(families.Gamma()),
+        "structural": changepoints(families.Structural(), run={"chains": 16, "warmup": 64, "draws": 64}),
     }
     # Under wide priors a box's radius mixes too slowly for runs this short, and so does its mass in space.
     radius, narrow = priors.Gamma(100, 100), priors.Gamma(16, 32)

@@ -1,37 +1,44 @@
-"""Whether changes reported with probability p are real that often, with default settings.
+"""Whether a probability of a change is right, high or low, with default settings.
 
     python experiments/false_alarms_calibration.py [REPLICATES]
 
-Each series has 300 points and 0 to 5 changes at random places, with standard normal levels under noise of one
-of four kinds. A reported change is real if its interval holds a true one.
+Each series has 300 points and 0 to 5 changes at random places, with normal levels of standard deviation 2,
+under noise of one of four kinds. It is cut into windows of 20 points, and each window's probability of a
+change is set beside whether it holds one.
 """
 
 import sys
 
 import numpy as np
 import pandas as pd
-from false_alarms import NOISES
+from scipy import signal
 
 import jaxrj
 
-LENGTH = 300
-KINDS = ["white", "AR(1), 0.7", "exponential", "Student's t, 3"]
+LENGTH, WINDOW = 300, 20
+NOISES = [
+    lambda rng, n: rng.normal(size=n),
+    lambda rng, n: signal.lfilter([1], [1, -0.7], rng.normal(size=n + 100))[100:],
+    lambda rng, n: rng.exponential(size=n),
+    lambda rng, n: rng.standard_t(3, n),
+]
 
 
-def reports(seed):
-    rng, kind = np.random.default_rng(seed), KINDS[seed % len(KINDS)]
-    true = np.sort(rng.choice(np.arange(1, LENGTH), rng.integers(6), replace=False))
-    signal = np.repeat(rng.normal(size=len(true) + 1), np.diff([0, *true, LENGTH]))
-    for change in jaxrj.sample(jaxrj.Changepoints(), signal + NOISES[kind](rng, LENGTH)).changes:
-        yield kind, change.probability, ((change.low <= true) & (true <= change.high)).any()
-
-
-def main(replicates=400):
-    rows = [row for seed in range(replicates) for row in reports(seed)]
-    table = pd.DataFrame(rows, columns=["noise", "probability", "real"])
-    for groups in (pd.cut(table.probability, [0.49, 0.7, 0.9, 1.0]), table.noise):
-        grouped = table.groupby(groups, observed=True)
-        print(grouped[["probability", "real"]].mean().assign(changes=grouped.size()).round(3), "\n")
+def main(replicates=200):
+    truths, ys = [], []
+    for seed in range(replicates):
+        rng = np.random.default_rng(seed)
+        truths.append(np.sort(rng.choice(np.arange(1, LENGTH), rng.integers(6), replace=False)))
+        levels = np.repeat(rng.normal(0, 2, len(truths[-1]) + 1), np.diff([0, *truths[-1], LENGTH]))
+        ys.append(levels + NOISES[seed % len(NOISES)](rng, LENGTH))
+    rows = [
+        (fit.probability_between(first, first + WINDOW - 1), first // WINDOW in true // WINDOW)
+        for fit, true in zip(jaxrj.sample_many(jaxrj.Changepoints(), ys), truths, strict=True)
+        for first in range(0, LENGTH, WINDOW)
+    ]
+    table = pd.DataFrame(rows, columns=["probability", "real"])
+    grouped = table.groupby(pd.cut(table.probability, [-1, 0.02, 0.1, 0.5, 0.9, 1]), observed=True)
+    print(grouped.mean().assign(windows=grouped.size()).round(3))
 
 
 if __name__ == "__main__":

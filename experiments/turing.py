@@ -1,6 +1,6 @@
 """Default settings on the Turing change point series, beside the published default-setting scores.
 
-    python experiments/turing.py DATA_FOLDER
+    python experiments/turing.py DATA_FOLDER [FAMILY]
 
 The folder holds tcpd/ with the series, annotations.json and published_defaults.csv (van den Burg and
 Williams 2020, github.com/alan-turing-institute/TCPD and TCPDBench).
@@ -53,10 +53,10 @@ def cover(annotators, changes, n):
     return np.mean(scores)
 
 
-def main(folder):
+def main(folder, family):
     rows = {}
     for name, y, annotators in load(folder):
-        fit = jaxrj.sample(jaxrj.Changepoints(), y)
+        fit = jaxrj.sample(jaxrj.Changepoints(family), y)
         changes = [change.index for change in fit.changes]
         rows[name] = {
             "family": fit.model.family.describe(),
@@ -79,4 +79,4 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) / "tcpd")
+    main(Path(sys.argv[1]) / "tcpd", getattr(jaxrj.families, sys.argv[2])() if sys.argv[2:] else None)

@@ -18,8 +18,17 @@ def bumps(items, active, shared, y, x):
 
 
 FAMILIES = [families.Exponential(shared_noise=False), families.Gaussian("both", True), families.Robust()]
-FAMILIES += [families.Poisson(), families.Binomial(), families.Gamma(), families.Linear()]
+FAMILIES += [
+    families.Poisson(),
+    families.Binomial(),
+    families.Gamma(),
+    families.Linear(),
+    families.Structural(),
+]
 MODELS = {family.name: jaxrj.Changepoints(family) for family in FAMILIES} | {
+    "plain": jaxrj.Changepoints(
+        families.Structural(None, False, False, False, 1, False, responses=[families.Response()]), period=()
+    ),
     "green": jaxrj.Changepoints(families.Exponential(), moves="green"),
     "tempered": jaxrj.Changepoints(families.Exponential(), k_max=5),
     "density": jaxrj.DensityRegression(marginal=marginals.NGG()),

@@ -172,10 +172,8 @@ class ChangepointFit(Fit):
 
     def predict(self, x: Any, seed: int = 0, *, data: Any = None) -> NDArray[Any]:
         """One independent draw of a new observation at each x."""
-        draws, shape = (
-            self.predictive_draws(x, 64, seed, data=data),
-            np.shape(x) + (1,) * bool(self.column_names),
-        )
+        draws = self.predictive_draws(x, 64, seed, data=data)
+        shape = np.shape(x) + (1,) * bool(self.column_names)
         return np.take_along_axis(draws, np.random.default_rng(seed).integers(64, size=(1, *shape)), axis=0)[
             0
         ]

@@ -28,10 +28,8 @@ def _conjugate(rng: np.random.Generator, fit: "ChangepointFit", series: Series, 
         settled = family.fixed({name: fit.scalars[name][chain, fit.kept[kept]] for name in family.learnt()})
         starts = np.pad(fit.states["locations"][chain, kept], (1, 0))
         segment = (np.searchsorted(x[starts[starts >= 0]], series.x, "right") - 1).clip(0)
-        fresh, changed = (
-            settled.draw_prior(rng, len(ahead)),
-            rng.exponential(size=len(ahead)) < ahead * (starts > 0).sum(),
-        )
+        fresh = settled.draw_prior(rng, len(ahead))
+        changed = rng.exponential(size=len(ahead)) < ahead * (starts > 0).sum()
         own = {name: fit.states[name][chain, kept][segment] for name in fresh}
         if "slopes" in own:
             own["heights"] = own["heights"] + (own["slopes"].T * (series.x - x[starts[segment]])).T

@@ -109,10 +109,8 @@ def test_spikes_get_probabilities_and_gaps_keep_their_indices():
 
 
 def test_units_do_not_matter():
-    y, model = (
-        NOISES["a line under skewed noise"](rng()) + 5 * STEP,
-        jaxrj.Changepoints(families.Structural("identity")),
-    )
+    y = NOISES["a line under skewed noise"](rng()) + 5 * STEP
+    model = jaxrj.Changepoints(families.Structural("identity"))
     plain, moved = fitted(y, model=model), fitted(1 + 1e-6 * y, model=model)
     np.testing.assert_allclose((moved.signal - 1) / 1e-6, plain.signal, atol=0.15)
 
@@ -177,10 +175,8 @@ def test_the_settled_model_gives_the_same_fit_and_can_be_simulated(sales):
 
 def test_forecasts_carry_the_cycle_and_the_newest_coefficient(sales):
     _, season, fit = sales
-    days, data = (
-        pd.date_range("2024-01-01", periods=N + 7)[N:],
-        {"covariates": pd.DataFrame({"price": [11.0] * 7})},
-    )
+    days = pd.date_range("2024-01-01", periods=N + 7)[N:]
+    data = {"covariates": pd.DataFrame({"price": [11.0] * 7})}
     np.testing.assert_allclose(fit.mean(days, data=data), 46 + season[np.arange(N, N + 7) % 7], atol=0.6)
     low, high = fit.quantile([[0.05], [0.95]], days, data=data)
     np.testing.assert_allclose(high - low, 3.29 * 0.5, rtol=0.35)
@@ -253,3 +249,10 @@ def test_bad_input_is_named(model, data, message):
 def test_a_named_family_keeps_its_assumptions_beside_a_cycle():
     family = jaxrj.Changepoints(families.Gaussian(), period=7).bind(rng().normal(size=N)).family
     assert (family.components, family.trend, family.wander, family.autocorrelated) == (1, False, False, False)
+
+
+def test_tempering_gives_the_same_answer():
+    y = np.column_stack([4 * STEP + rng().normal(size=N), rng(1).normal(size=N)])
+    fit = jaxrj.sample(jaxrj.Changepoints(k_max=8), y, tempering=True, chains=8, warmup=32, draws=32)
+    assert_changes(fit, [140])
+    assert fit.k_probability[1] > 0.8

@@ -185,10 +185,8 @@ class Background(NamedTuple):
 
         def go_forward(t: Array, carry: Any, given: Any) -> Any:
             (before, trend), (point, option, laws) = carry, given
-            system, normals = (
-                self.system(t, point, option),
-                list(map(passes.normal, streams.uniforms_at(t, 4))),
-            )
+            system = self.system(t, point, option)
+            normals = list(map(passes.normal, streams.uniforms_at(t, 4)))
             state, entered = kalman.advance(before, system, laws, normals)
             trend += system.elapsed * before[1]
             # What entered the level is a jump and a step of its wander.

@@ -69,10 +69,8 @@ class PlainSampler(Observing):
         counts, totals, squares = jnp.diff(data.sums[:, jnp.append(places, priors.n)], axis=1)[..., None]
 
         # From here on, arrays end in an axis of one chain, as the general updates expect.
-        columns, blocks = (
-            passes.each(stream, len(state.sd), 1).at(jnp.zeros(1, int)),
-            candidates.sum(dtype=jnp.int32),
-        )
+        columns = passes.each(stream, len(state.sd), 1).at(jnp.zeros(1, int))
+        blocks = candidates.sum(dtype=jnp.int32)
         level_variances = background.draw_level_variances(
             columns, state.level_marks[..., None], state.jumps[..., None], priors
         )

@@ -39,10 +39,8 @@ class PlainProblem(StructuralProblem):
         """At each place, the χ² of a step there, summed over the columns in which it is beyond chance."""
         t, found = np.arange(self.n), np.zeros(self.n)
         for width in _WIDTHS:
-            before, after = (
-                sums[:2, t] - sums[:2, (t - width).clip(0)],
-                sums[:2, (t + width).clip(max=self.n)] - sums[:2, t],
-            )
+            before = sums[:2, t] - sums[:2, (t - width).clip(0)]
+            after = sums[:2, (t + width).clip(max=self.n)] - sums[:2, t]
             weights = before[0] * after[0] * (before[0] + after[0]) + 1e-9
             squares = (after[1] * before[0] - before[1] * after[0]) ** 2 / weights
             found += np.maximum(squares - 2 * np.log(2 * squares.shape[1]), 0).sum(axis=1)

@@ -188,12 +188,10 @@ class StructuralProblem:
     def finish(
         self, rng: np.random.Generator, ensemble: Ensemble, record: Record, diagnostics: Diagnostics
     ) -> ChangepointFit:
-        design, index, scalars, snapshots = (
-            self.design,
-            self.series.index,
-            dict(record.scalars),
-            record.snapshots(),
-        )
+        design = self.design
+        index = self.series.index
+        scalars = dict(record.scalars)
+        snapshots = record.snapshots()
         most, units = int(scalars["k"].max()), results.Units(design, self.series.data)
         for name in self.plan.padding:
             snapshots[name] = snapshots[name][:, :, : most + (name != "locations")]
@@ -204,10 +202,8 @@ class StructuralProblem:
             scalars[name] = scalars[name] * np.squeeze([response.noise for response in self.family.responses])
         scalars |= self.model.count.draw_parameters(rng, scalars["k"], self.model.k_max)
 
-        x, paths = (
-            as_numbers(self.observed["x"]),
-            results.Paths(design, self._whole_states(ensemble.states), self.values[3]),
-        )
+        x = as_numbers(self.observed["x"])
+        paths = results.Paths(design, self._whole_states(ensemble.states), self.values[3])
         covariates = self.observed.get("covariates", np.zeros((len(x), 0)))
         curves = results.curves(
             rng, paths, units, x, np.where(np.isnan(covariates), design.origins, covariates), index

@@ -145,10 +145,8 @@ class StructuralSampler(Observing):
         self, stream: Stream, state: State, regression: Array, data: Data, tuning: Tuning, turn: Array
     ) -> tuple[State, Array, Array]:
         """Also each point's noise's mean and precision. Changes of scale, shifts and lifts take turns."""
-        columns, cuts = (
-            passes.each(stream, state.level.shape[1], 1),
-            windows.draw_cuts(stream, data.n, tuning.cuts),
-        )
+        columns = passes.each(stream, state.level.shape[1], 1)
+        cuts = windows.draw_cuts(stream, data.n, tuning.cuts)
         rest = state.trend + state.memory + regression
         residuals = state.values - state.level - rest
         bare = state._replace(paths=None, loadings=None, term_marks=None)  # which a branch would only copy
@@ -201,10 +199,8 @@ class StructuralSampler(Observing):
         def add(t: Array, carry: Any, given: Any) -> Any:
             (rank, before, jumped, sums), (marks, residual, weight, smooth, jump) = carry, given
             rank, sign = rank + (marks > 0), jnp.where(weight > 0, jnp.sign(residual), 0.0)
-            size, smooth = (
-                jnp.where(weight > 0, passes.log(jnp.abs(residual) + 1e-9), 0.0),
-                smooth - jumped - jump,
-            )
+            size = jnp.where(weight > 0, passes.log(jnp.abs(residual) + 1e-9), 0.0)
+            smooth = smooth - jumped - jump
             terms = 1.0 * (weight > 0), size, sign * before, smooth, smooth**2
             sums = tuple(total + term for total, term in zip(sums, terms, strict=True))
             return (rank, jnp.where(weight > 0, sign, before), jumped + jump, sums), rank

@@ -167,10 +167,8 @@ def lift(stream: Stream, state: State, residuals: Array, data: Data) -> State:
         log_ratio += density.log(residual - rise, precision) - density.log(residual, precision)
         return (rise, log_ratio), accepted
 
-    zero, given = (
-        0 * state.jumps[0],
-        (state.level_marks, state.jumps, residuals, data.weight * state.precision),
-    )
+    zero = 0 * state.jumps[0]
+    given = (state.level_marks, state.jumps, residuals, data.weight * state.precision)
     (rise, log_ratio), accepted = passes.along(go_forward, (zero, zero), given, data.n)
 
     def move(t: Array, rise: Array, given: Any) -> Any:

@@ -57,10 +57,8 @@ def draw_state(
         return np.cumsum(rng.normal(0, first * first_sd + np.sqrt(elapsed) * sd, jumps.shape) + jumps, axis=0)
 
     start, small, large = (np.sqrt(variance[..., 0]) for variance in design.level_variances)
-    sizes, small = (
-        rng.integers(1, 3, (n, columns)),
-        small[rng.integers(len(small), size=columns), range(columns)],
-    )
+    sizes = rng.integers(1, 3, (n, columns))
+    small = small[rng.integers(len(small), size=columns), range(columns)]
     jumps = marks[:, 0] * rng.normal(0, np.where(sizes == 1, small, large))
     term_jumps = (
         marks[:, 2:] * rng.normal(0, np.sqrt(priors.jump_variance[..., 0]), marks[:, 2:].shape)

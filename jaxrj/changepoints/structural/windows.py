@@ -166,11 +166,9 @@ def resample(
 
     def go_forward(t: Array, carry: Any, given: Any) -> Any:
         """`bare` has no change in this window so far, and `chosen` has the one that is held."""
-        (bare, chosen, locked, log_total), (point, option, others, cut, later), stream = (
-            carry,
-            given,
-            streams.at(t),
-        )
+        (bare, chosen, locked, log_total) = carry
+        (point, option, others, cut, later) = given
+        stream = streams.at(t)
         locked = jnp.where(cut, later.held > 1, locked)
         chosen = chosen._replace(
             message=kind.predict(chosen.message, t, point),
