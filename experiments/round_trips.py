@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from changepoint_scores import matches
 
 import jaxrj
 
@@ -24,21 +25,11 @@ def load(path):
     return table.rtt.where(table.rtt >= 0).to_numpy(float), np.flatnonzero(table.cp == 1)
 
 
-def matches(labelled, reported):
-    """The size of the largest one-to-one matching within the margin. Both lists are in order."""
-    count, left = 0, list(reported)
-    for change in labelled:
-        left = [other for other in left if other >= change - MARGIN]
-        if left and left[0] <= change + MARGIN:
-            count, left = count + 1, left[1:]
-    return count
-
-
 def score(path, family, seed):
     y, labelled = load(path)
     fit = jaxrj.sample(jaxrj.Changepoints(family), y, seed=seed, progress=False)
     reported = [change.index for change in fit.changes]
-    found = matches(labelled, reported)
+    found = matches(labelled, reported, MARGIN)
     return {
         "trace": path.stem,
         "family": fit.model.family.name,

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from jaxrj.changepoints.families.criticism import faults
 from jaxrj.run.caveats import noted
 
+FAR_SCORE = 4.72  # where the fences in `outliers` stand for standard normal residuals
 _GENERAL = (
     "Use family=families.Structural(), which allows for this.",
     "Use --family structural, which allows for this.",
@@ -61,4 +62,4 @@ def outliers(residuals: NDArray[Any]) -> NDArray[Any]:
     """Which residuals, along the first axis, lie beyond Tukey's far fences: three interquartile ranges
     outside the quartiles. NaN is no outlier."""
     low, high = np.nanquantile(residuals, [0.25, 0.75], axis=0)
-    return (residuals < low - 3 * (high - low)) | (residuals > high + 3 * (high - low))
+    return (np.abs(residuals - (low + high) / 2) > 3.5 * (high - low)) & (high > low)

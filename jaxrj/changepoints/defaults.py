@@ -101,6 +101,14 @@ def _general(
     return replace(model, family=family, period=periods), series, {"remarks": remarks, "caveats": []}
 
 
+def _only_closest(family: Family) -> dict[str, str]:
+    finding = f"The series isn't plain, and {family.describe()} is only the closest of the quick families."
+    slow = "for the general model, which is far slower."
+    return noted(
+        "closest family", finding, f"Sample families.Structural() {slow}", f"Use --family structural {slow}"
+    )
+
+
 def settle(
     model: "Changepoints", series: Series, dated: bool, conjugate: bool
 ) -> tuple[Any, Series, dict[str, Any]]:
@@ -114,27 +122,12 @@ def settle(
         if family:
             remarks.append(f"Chose {family.describe()}, which passes every check.")
         elif not conjugate and len(series.y) <= LONGEST:
-            return _general(
-                model,
-                _PLAIN if series.y.ndim == 2 and choice.plain_columns(series) else Structural(),
-                series,
-                dated,
-            )
+            plain = series.y.ndim == 2 and choice.plain_columns(series)
+            return _general(model, _PLAIN if plain else Structural(), series, dated)
         else:
             series = series.part(~np.isnan(series.y.reshape(len(series.y), -1)).any(axis=1))
             family = choice.closest_family(series)
-            finding = (
-                f"The series isn't plain, and {family.describe()} is only the closest of the quick families."
-            )
-            slow = "for the general model, which is far slower."
-            caveats.append(
-                noted(
-                    "closest family",
-                    finding,
-                    f"Sample families.Structural() {slow}",
-                    f"Use --family structural {slow}",
-                )
-            )
+            caveats.append(_only_closest(family))
         if isinstance(family, families.Binomial) and model.k_max is None and "trials" not in series.data:
             # Booleans can't tell a probability from a change at every point, so the prior has to.
             model = replace(model, k_max=max(len(series.y) // 10, model.count_range(len(series.y))[0], 1))

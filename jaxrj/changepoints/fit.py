@@ -132,22 +132,13 @@ class ChangepointFit(Fit):
 
     @functools.cached_property
     def outlier_probability(self) -> NDArray[Any]:
-        """`(n,)`: that a point's noise lies over three interquartile ranges outside the noise's quartiles. A
-        conjugate family has no outliers among its parts, so there it is 0 or 1, at the mean signal."""
+        """`(n,)`: that a point's noise is far out. A conjugate family has no outliers among its parts, so
+        there it is 0 or 1."""
         if "outlier_probability" in self.results:
             return self.results["outlier_probability"]
         y = self.observed["y"].reshape(len(self._seen), -1)
         size = self.observed.get("exposure", self.observed.get("trials", np.ones(len(y))))[:, None]
-        expected = self.signal.reshape(y.shape) * size
-        if self.family_name in ("Poisson", "Binomial"):  # on the scale where counts have unit noise
-            return 1.0 * (
-                np.abs(np.sqrt(y) - np.sqrt(expected))
-                > 2.4 * max(2 * np.nanstd(np.sqrt(y) - np.sqrt(expected)), 1.0)
-            ).any(axis=1)
-        residuals = y / expected if self.family_name == "Gamma" else y - expected
-        return 1.0 * (
-            criticism.outliers(residuals) & (np.abs(y - expected) > 1e-6 * np.nanstd(y, axis=0))
-        ).any(axis=1)
+        return 1.0 * criticism.outliers(y - size * self.signal.reshape(y.shape)).any(axis=1)
 
     @property
     def newest_unusual(self) -> bool:
@@ -174,9 +165,8 @@ class ChangepointFit(Fit):
         """One independent draw of a new observation at each x."""
         draws = self.predictive_draws(x, 64, seed, data=data)
         shape = np.shape(x) + (1,) * bool(self.column_names)
-        return np.take_along_axis(draws, np.random.default_rng(seed).integers(64, size=(1, *shape)), axis=0)[
-            0
-        ]
+        chosen = np.random.default_rng(seed).integers(len(draws), size=(1, *shape))
+        return np.take_along_axis(draws, chosen, axis=0)[0]
 
     def mean(self, x: Any, *, data: Any = None) -> NDArray[Any]:
         """Of a new observation at each x, from 4,000 draws."""
@@ -185,13 +175,8 @@ class ChangepointFit(Fit):
     def quantile(self, q: Any, x: Any, *, data: Any = None) -> NDArray[Any]:
         """Of a new observation at each x, from 4,000 draws. A column of q, `(m, 1)`, gives `(m, points)`."""
         levels, which = np.unique([number("q", each, 0, 1) for each in np.ravel(q)], return_inverse=True)
-        found = self._predictive(
-            np.ravel(x) if np.ndim(x) == 0 else x,
-            data,
-            0,
-            _PREDICTIVE_DRAWS,
-            lambda draws: np.quantile(draws, levels, axis=0),
-        )
+        reduce = functools.partial(np.quantile, q=levels, axis=0)
+        found = self._predictive(x if np.ndim(x) else [x], data, 0, _PREDICTIVE_DRAWS, reduce)
         return found[which.reshape(np.shape(q)), np.arange(found.shape[1]).reshape(np.shape(x))]
 
     def describe_changes(self, changes: Changes, most: int | None = None) -> list[str]:

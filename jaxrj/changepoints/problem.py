@@ -222,19 +222,27 @@ class ChangepointProblem:
         scalars = scalars | self.model.count.draw_parameters(rng, scalars["k"], self.model.k_max)
         results = {"change_probability": np.zeros(len(self.observed["y"]))}
         results["change_probability"][self.series.index] = probability
-        notes = self.notes | {"caveats": self.notes["caveats"] + self._caveats(ends, free)}
+        residuals, edges = self._residuals(ends, free)
+        notes = self.notes
+        if residuals is not None:
+            notes = notes | {"caveats": notes["caveats"] + self._caveats(residuals, edges)}
+            far = np.abs(residuals.reshape(self.n, -1)) > criticism.FAR_SCORE
+            results["outlier_probability"] = np.bincount(
+                self.series.index, far.any(axis=1), len(self.observed["y"])
+            )
         return ChangepointFit(self.model, self.observed, scalars, states, kept, diagnostics, results, notes)
 
-    def _caveats(self, ends: NDArray[Any], free: NDArray[Any]) -> list[dict[str, str]]:
-        """From the residuals of the most probable of a few drawn segmentations."""
+    def _residuals(self, ends: NDArray[Any], free: NDArray[Any]) -> tuple[NDArray[Any] | None, NDArray[Any]]:
+        """Those of the most probable of a few drawn segmentations, and its edges."""
         centre = free.mean(axis=0)
         ends = ends[np.linspace(0, len(ends) - 1, 32).astype(int)]
         begins, counts = np.pad(ends[:, :-1], ((0, 0), (1, 0))), (ends < self.n).sum(axis=1)
         scores = evaluate.scores(self.target, centre, begins.ravel(), ends.ravel()).reshape(ends.shape)
         best = (scores.sum(axis=1, where=begins < self.n) + self.model.log_weight_at(self.n, counts)).argmax()
         edges = np.concatenate([[0], ends[best, : counts[best]], [self.n]]).astype(int)
-        if (residuals := self.family.at(centre).residuals(self.series, edges)) is None:
-            return []
+        return self.family.at(centre).residuals(self.series, edges), edges
+
+    def _caveats(self, residuals: NDArray[Any], edges: NDArray[Any]) -> list[dict[str, str]]:
         found = criticism.caveats(self.family.name, [(residuals, edges)])
         if residuals.ndim == 2:
             partial = (~np.isnan(self.observed["y"])).any(axis=1).sum() - self.n
