@@ -16,7 +16,6 @@ from jaxrj.jump.padded import take
 from jaxrj.jump.stream import Stream
 
 SHAPE = 1.0  # between changes in the noise, its precision has a factor that is Gamma(SHAPE, SHAPE)
-NORMAL_SD = 1.8874  # a normal law's standard deviation, over the geometric mean of its absolute values
 _HALVINGS = 32
 
 
@@ -59,6 +58,12 @@ def median(mixture: Mixture) -> Any:
     if xp is jnp:
         return lax.fori_loop(0, _HALVINGS, halve, ends)[0]
     return functools.reduce(lambda ends, turn: halve(turn, ends), range(_HALVINGS), ends)[0]
+
+
+def describe(far: Any, near: Any) -> tuple[Any, Any]:
+    """From the mean log distance between values far apart, and between neighbours: for normal noise, its
+    standard deviation and its correlation at lag 1. Outliers barely move either."""
+    return math.exp(0.5772157 / 2) * elementary.exp(far), 1 - elementary.exp(2 * (near - far))
 
 
 def impute(

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from jaxrj.changepoints.model import Changepoints
 
 _WORK = 7e6  # after which a run on one column gives up: under 30 CPU seconds for two blocks of chains
-_FEWEST_STEPS, _MOST_STEPS = 128, 2048
+_FEWEST_STEPS, _MOST_STEPS = 80, 2048
 _SMALLEST_SIZE = 512  # every shorter series shares one compiled program
 _OPEN = 1e3  # in spreads: how far an interval with no end reaches
 

@@ -193,27 +193,25 @@ class StructuralSampler(Observing):
         )
 
     def _summarise(self, state: State, data: Data) -> State:
-        centre = noise.median(state.mixture)
-        residuals = state.residuals(self.factors) - centre
+        residuals, zero = state.residuals(self.factors), 0 * state.level[0]
 
         def add(t: Array, carry: Any, given: Any) -> Any:
-            (rank, before, jumped, sums), (marks, residual, weight, smooth, jump) = carry, given
-            rank, sign = rank + (marks > 0), jnp.where(weight > 0, jnp.sign(residual), 0.0)
-            size = jnp.where(weight > 0, passes.log(jnp.abs(residual) + 1e-9), 0.0)
-            smooth = smooth - jumped - jump
-            terms = 1.0 * (weight > 0), size, sign * before, smooth, smooth**2
-            sums = tuple(total + term for total, term in zip(sums, terms, strict=True))
-            return (rank, jnp.where(weight > 0, sign, before), jumped + jump, sums), rank
+            (rank, jumped, sums), (marks, residual, weight, smooth, jump) = carry, given
+            rank, jumped = rank + (marks > 0), jumped + jump
+            terms = [smooth - jumped, (smooth - jumped) ** 2]
+            for lag in (data.n // 2, 1):
+                other, known = passes.row((residuals, data.weight), (t + lag) % data.n)
+                both = weight * known > 0
+                terms += [1.0 * both, jnp.where(both, passes.log(jnp.abs(residual - other) + 1e-9), 0.0)]
+            return (rank, jumped, [total + term for total, term in zip(sums, terms, strict=True)]), rank
 
-        start = jnp.zeros_like(state.k), 0 * centre, state.level[0], (0 * centre,) * 5
+        start = jnp.zeros_like(state.k), state.level[0], [zero] * 6
         given = state.marks, residuals, data.weight, state.level + state.trend + state.memory, state.jumps
-        (*_, (count, sizes, agreements, total, squares)), rank = passes.along(add, start, given, data.n)
-        # For normal noise the first two are its standard deviation and its correlation at lag 1.
-        found = noise.NORMAL_SD * elementary.exp(sizes / count), jnp.sin(jnp.pi / 2 * agreements / count)
+        (*_, (total, squares, *pairs)), rank = passes.along(add, start, given, data.n)
+        found = noise.describe(*(logs / jnp.maximum(count, 1) for count, logs in (pairs[:2], pairs[2:])))
         wander = jnp.sqrt(jnp.maximum(squares / data.n - (total / data.n) ** 2, 1e-20))
-        return state._replace(
-            rank=rank, statistics=jnp.stack([centre, *found, wander, self._log_scale(state, data)])
-        )
+        statistics = [noise.median(state.mixture), *found, wander, self._log_scale(state, data)]
+        return state._replace(rank=rank, statistics=jnp.stack(statistics))
 
     def observe(self, state: State, data: Data) -> Observation:
         rank = jnp.where(jnp.arange(self.size) < data.n, state.rank, self.slots + 1)

@@ -118,12 +118,10 @@ def draw(
     """y and its signal, `(n, columns)`, and the parameters under the names of a fit's draws."""
     state, units = draw_state(rng, design, locations, design.weights(data)), Units(design, data)
     centre = noise.median(state.mixture)
-    residuals = state.residuals(design.family.factors) - centre
-    signs, scales = np.sign(residuals), np.array([response.noise for response in design.responses])
-    parameters = {
-        "noise": noise.NORMAL_SD * np.exp(np.log(np.abs(residuals) + 1e-9).mean(axis=0)) * scales,
-        "correlation": np.sin(np.pi / 2 * np.sum(signs[1:] * signs[:-1], axis=0) / design.n),
-    }
+    residuals, scales = state.residuals(design.family.factors), np.array([r.noise for r in design.responses])
+    distances = (np.abs(residuals - np.roll(residuals, -lag, axis=0)) for lag in (design.n // 2, 1))
+    size, correlation = noise.describe(*(np.log(each + 1e-9).mean(axis=0) for each in distances))
+    parameters = {"noise": size * scales, "correlation": correlation}
     if design.family.plain and not data:
         parameters = {"noise": state.mixture.sds[0] * scales}
     if design.family.wander:
