@@ -44,7 +44,7 @@ SERIES = {
     "departures": taxis,
     "Nile": lambda: dated("datasets", "Nile", "1871", "YS"),
     "air passengers": lambda: dated("datasets", "AirPassengers", "1949", "MS"),
-    "carbon dioxide": lambda: dated("datasets", "co2", "1959", "MS"),
+    "earnings": lambda: dated("datasets", "JohnsonJohnson", "1960", "QS"),
     "lynx": lambda: dated("datasets", "lynx", "1821", "YS"),
     "Nottingham temperature": lambda: dated("datasets", "nottem", "1920", "MS"),
     "DAX": lambda: dated("datasets", "EuStockMarkets", "1991-07-01", "B", "DAX"),

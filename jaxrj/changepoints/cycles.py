@@ -123,29 +123,23 @@ class _Spectrum:
     def refine(self, period: float, orders: NDArray[Any], round_periods: Sequence[float]) -> float:
         """By least squares on these harmonics; but a round period nearby is preferred, if it fits about
         as well."""
-        from scipy import optimize
-
         scale = len(self.x) / 2 / self.background[self._at(orders / period)].mean()
 
         def loss(frequency: float) -> float:
             return -scale * float(self.regress(orders * frequency) @ self.moves)
 
         width = 0.4 / self.span / orders.max()
-        bounds = 1 / period - width, 1 / period + width
-        found = optimize.minimize_scalar(
-            loss, bounds=bounds, method="bounded", options={"xatol": width / 500}
-        )
-        for other in round_periods:
-            if abs(1 / other - found.x) < 2 * width and loss(1 / other) < found.fun + max(
-                3.0, -0.01 * found.fun
-            ):
-                return other
-        return float(1 / found.x)
+        best = 1 / period
+        for reach in width / 3.0 ** np.arange(4):  # importing an optimiser would take longer than a plain fit
+            best = min(best + reach * np.linspace(-1, 1, 5), key=loss)
+        allowed = loss(best) + max(3.0, -0.01 * loss(best))
+        nearby = (other for other in round_periods if abs(1 / other - best) < 2 * width)
+        return next((other for other in nearby if loss(1 / other) < allowed), float(1 / best))
 
     def best(self, calendar: Sequence[float], sure: float) -> float | None:
         """A period of the calendar's, or one that has the strongest peak among its harmonics. Its log
         odds must reach `sure`, after paying for any search."""
-        if self.strength.max() < _CLEAR:
+        if self.strength.max() < max(_CLEAR, math.log(len(self.x)) * (not calendar)):
             return None
         peak, step, search = self.peak(), spacing(self.x), math.log(len(self.x) / 4)
         options = [(self.assess(period)[0] + 2.0, period) for period in calendar]
