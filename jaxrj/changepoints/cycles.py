@@ -195,8 +195,9 @@ def find(
         add(period, left())
     for _ in range(_MOST_CYCLES if given is None else 0):
         spectrum = left()
-        if (period := spectrum.best(calendar, _SURE + 2 * math.log(searches))) is None:
+        if (best := spectrum.best(calendar, _SURE + 2 * math.log(searches))) is None:
             break
+        period = best
         for other in cycles:  # it may be one more harmonic of a cycle in hand
             order = round(other / period)
             if 0 < order <= most_harmonics(other, x) and abs(order / other - 1 / period) < 0.5 / x[-1]:
