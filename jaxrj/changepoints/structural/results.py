@@ -14,6 +14,7 @@ from jaxrj.changepoints.structural.state import State
 from jaxrj.run.record import Arrays
 
 _CHECKED_DRAWS = 5
+_PAIRS = 32
 _POOL = 4096  # draws of the noise that are kept for predictions
 
 
@@ -46,18 +47,27 @@ def aspects(design: Design) -> list[str]:
     return ["level", "noise", *(term.name for term in design.terms), *["zeros"] * bool(design.with_zeros)]
 
 
+def _noise_sizes(
+    n: int, locations: NDArray[Any], variances: NDArray[Any], overall: NDArray[Any]
+) -> NDArray[Any]:
+    """Each segment's, from their relative `variances` and the `overall` size, which the sampler measures
+    between points half the series apart."""
+
+    def at(t: float) -> NDArray[Any]:
+        segment = np.sum((locations >= 0) & (locations <= t), axis=2)
+        return np.take_along_axis(variances, segment[..., None, None], axis=2)
+
+    places = (np.arange(_PAIRS) + 0.5) * n / (2 * _PAIRS)
+    typical = np.exp(sum(np.log((at(t) + at(t + n / 2)) / 2) for t in places) / _PAIRS)
+    return overall[:, :, None] * np.sqrt(variances / typical)
+
+
 def segments(design: Design, units: Units, snapshots: Arrays, noise: NDArray[Any]) -> Arrays:
     """For the change that starts each segment: which aspects it "touched", and their values "before" and
     "after", each `(chains, kept, segments, aspects, columns)`. `noise` is each draw's overall size of it."""
     columns, padding = len(units.responses), np.pad(snapshots["locations"] < 0, ((0, 0), (0, 0), (1, 0)))
     after, precision = snapshots["level"], np.where(padding[..., None], 1.0, snapshots["precision"])
-    lengths = np.diff(
-        np.where(padding[..., 1:], design.n, snapshots["locations"]), prepend=0, append=design.n
-    )
-    sizes = precision**-0.5 / np.exp(
-        -0.5 * np.sum(np.log(precision) * lengths[..., None], 2, keepdims=True) / design.n
-    )
-    sizes = sizes[..., :columns] * noise[:, :, None]
+    sizes = _noise_sizes(design.n, snapshots["locations"], 1 / precision[..., :columns], noise)
     sides = (
         (after - snapshots["jumps"], np.roll(sizes, 1, axis=2), snapshots["earlier"]),
         (after, sizes, snapshots["paths"]),
