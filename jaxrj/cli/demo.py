@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from jaxrj.cli import options
-from jaxrj.cli.changepoints import changepoints
+from jaxrj.cli.changepoints import Family, changepoints
 from jaxrj.cli.density import density
 from jaxrj.cli.options import option
 from jaxrj.cli.process import say
@@ -42,11 +42,19 @@ def demo(
     say(
         "1. Changepoints. These are real timings of one hash, run again and again. The size of its input "
         f"changed\nat runs {', '.join(map(str, known))}. Small changes are the computer's own drift.\n"
-        f"$ jaxrj changepoints steps.csv --column microseconds --time run --min-size {size:g}\n"
+        f"$ jaxrj changepoints steps.csv --column microseconds --time run --family robust --min-size {size:g}\n"
     )
     plot, save = str(out / "changepoints.png"), str(out / "changepoints.nc")
     first = changepoints(
-        steps, ["microseconds"], "run", min_size=size, plot=plot, save=save, seed=seed, chains=chains
+        steps,
+        ["microseconds"],
+        "run",
+        family=Family("robust"),
+        min_size=size,
+        plot=plot,
+        save=save,
+        seed=seed,
+        chains=chains,
     )
 
     say(
