@@ -42,7 +42,8 @@ def demo(
     say(
         "1. Changepoints. These are real timings of one hash, run again and again. The size of its input "
         f"changed\nat runs {', '.join(map(str, known))}. Small changes are the computer's own drift.\n"
-        f"$ jaxrj changepoints steps.csv --column microseconds --time run --family robust --min-size {size:g}\n"
+        "$ jaxrj changepoints steps.csv --column microseconds --time run --family robust "
+        f"--min-size {size:g}\n"
     )
     plot, save = str(out / "changepoints.png"), str(out / "changepoints.nc")
     first = changepoints(
