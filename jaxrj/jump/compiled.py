@@ -7,6 +7,7 @@ compiled to one function, loops included. The mark is a hint: other backends ign
 
 import functools
 import os
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -22,21 +23,25 @@ _NO_LIBRARY = {"xla_cpu_experimental_ynn_fusion_type": ""}
 # Inside a marked call XLA can emit neither its own marked loops nor calls to its kernel library.
 _MARKED = {"xla_disable_hlo_passes": "small-while-loop-hoisting"}
 _ROLLED = {"xla_backend_optimization_level": 2}
+_ONE_CLIENT = threading.Lock()
 
 
 def _marks() -> bool:
     return _TESTED and jax.default_backend() == "cpu"
 
 
-@functools.cache
 def serial_device(process: int) -> Any:
     """A CPU device whose programs each run on the thread that calls them, or None where that gains nothing.
 
     XLA ignores the mark on a call whose operations it could spread over its pool of threads. Blocks of chains
     have threads of their own, so they run on a second client with no pool, and JAX's own is left as it is.
     """
-    if not _marks():
-        return None
+    with _ONE_CLIENT:  # arrays of two clients can't meet
+        return _serial_device(process) if _marks() else None
+
+
+@functools.cache
+def _serial_device(process: int) -> Any:
     before, os.environ["PJRT_NPROC"] = os.environ.get("PJRT_NPROC"), "1"
     try:
         client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=1)

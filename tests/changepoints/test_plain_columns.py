@@ -55,7 +55,10 @@ def exact():
     return np.tensordot(posterior, changes), posterior.sum(axis=1) @ (marks > 0)
 
 
-def test_changes_and_their_columns_have_their_exact_probabilities():
+def test_changes_and_their_columns_have_their_exact_probabilities(monkeypatch):
+    # In so short a series nearly every place would always be a candidate, and its weight would go untested.
+    monkeypatch.setattr("jaxrj.changepoints.structural.plain_problem._ANYWHERE", 1)
+    monkeypatch.setattr("jaxrj.changepoints.structural.plain_problem._NEARBY", 0.5)
     fit = jaxrj.sample(MODEL, Y, chains=64, warmup=64, draws=400)
     at = fit.states["locations"][..., None] == np.arange(1, len(Y))
     touched = fit.states["touched"][:, :, 1:, 0, :1] > 0

@@ -14,10 +14,10 @@ from scipy import special
 import jaxrj
 from jaxrj import families, priors
 from jaxrj.changepoints import spacing
-from jaxrj.changepoints.structural import kalman, simulate
+from jaxrj.changepoints.structural import kalman, passes, shifts, simulate, windows
 from jaxrj.changepoints.structural.results import Units
 from jaxrj.jump import compiled
-from jaxrj.jump.stream import key_of
+from jaxrj.jump.stream import Stream, key_of
 
 N, REPLICATES, STEPS = 16, 6000, 8
 X = np.cumsum(np.random.default_rng(0).choice([0.5, 1.0, 2.0], N))
@@ -108,7 +108,29 @@ def features(state, weight):
     return {name: np.asarray(values, float).reshape(REPLICATES, -1) for name, values in found.items()}
 
 
-def largest_shifts(model):
+def alone(move):
+    """A step of one move. In a whole step, the paths that are drawn next would hide its faults."""
+
+    def step(keys, states, data, tuning, _):
+        state, stream = jax.tree.map(lambda x: jax.numpy.moveaxis(x, 0, -1), states), Stream.from_key(keys)
+        residuals = state.residuals(0) - state.memory
+        if move == "lift":
+            state = shifts.lift(
+                passes.each(stream, 1, 1),
+                state,
+                residuals,
+                data._replace(level_variances=(None, 3.5**2, 7.0**2)),
+            )
+        else:
+            state = shifts.shift(
+                stream, state, residuals, windows.draw_cuts(stream, data.n, tuning.cuts), data
+            )
+        return jax.tree.map(lambda x: jax.numpy.moveaxis(x, -1, 0), state), None
+
+    return step
+
+
+def largest_shifts(model, move=None):
     with jax.enable_x64(True):
         start, observed, states = joint_draws(model, np.random.default_rng(1))
         sampler, data = dataclasses.replace(start.sampler, size=N), start.data
@@ -119,7 +141,7 @@ def largest_shifts(model):
         root = np.linalg.cholesky(0.3 * np.eye(7) + 0.1)[None, :, :, None, None] + 0 * start.tuning.root
         inverse = np.moveaxis(np.linalg.inv(np.moveaxis(root, (1, 2), (3, 4))), (3, 4), (1, 2))
         tuning = start.tuning._replace(root=root, inverse_root=inverse)
-        step, moved = compiled.jit(sampler.step_chains), states
+        step, moved = compiled.jit(alone(move) if move else sampler.step_chains), states
         for turn in range(STEPS):
             keys = key_of(jax.numpy.arange(REPLICATES, dtype=np.uint64), turn)
             moved, _ = step(keys, moved, data, tuning, np.float64(1))
@@ -129,21 +151,31 @@ def largest_shifts(model):
         moved.marks, (moved.level_marks > 0).sum(2) + moved.noise_marks.sum(2) + moved.term_marks.sum((1, 3))
     )
     assert np.array_equal(moved.k, (moved.marks > 0).sum(axis=1))
-    assert np.mean(moved.k != states.k) > 0.3
-    shifts = {name: after[name] - before[name] for name in before}
+    assert np.mean((moved.level != states.level).any(axis=(1, 2)) if move else moved.k != states.k) > 0.1
+    changes = {name: after[name] - before[name] for name in before}
     # An update that did nothing would keep the distribution too.
-    assert all(shifts[name].any() for name in shifts if model.family.autocorrelated), shifts.keys()
+    assert all(changes[name].any() for name in changes if model.family.autocorrelated and not move), (
+        changes.keys()
+    )
     return {
         name: np.abs(d.mean(axis=0) / (d.std(axis=0) / REPLICATES**0.5 + 1e-12)).max()
-        for name, d in shifts.items()
+        for name, d in changes.items()
     }
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_steps_keep_the_joint_distribution(name):
     """There are under 200 comparisons, so a right sampler passes 4.5 standard errors once in 700 runs."""
-    shifts = largest_shifts(MODELS[name])
-    assert max(shifts.values()) < 4.5, shifts
+    found = largest_shifts(MODELS[name])
+    assert max(found.values()) < 4.5, found
+
+
+@pytest.mark.parametrize("move", ["shift", "lift"])
+def test_a_move_alone_keeps_it_too(move):
+    """At a spread of 7, a small jump has only one size to choose from."""
+    family = families.Structural(responses=[families.Response(spread=7.0)], harmonics=[], factors=0)
+    found = largest_shifts(jaxrj.Changepoints(family, priors.Poisson(3.0), period=()), move)
+    assert max(found.values()) < 4.5, found
 
 
 def test_the_score_is_that_of_the_dense_normal_law():

@@ -3,6 +3,9 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from jaxrj.jump import compiled
 
 SCRIPT = """
 import sys, jax, numpy, jaxrj
@@ -25,3 +28,8 @@ def test_xla_does_not_fall_back_to_tasks():
     sampler, other = done.stderr.split("then one that can't be")
     assert "as a call thunk" not in sampler
     assert "as a call thunk" in other
+
+
+def test_threads_that_start_together_share_one_device():
+    with ThreadPoolExecutor(8) as threads:
+        assert len(set(map(id, threads.map(compiled.serial_device, [-1] * 8)))) == 1
