@@ -83,6 +83,7 @@ def features(state, weight):
         "no change": state.k == 0,
         "marks": state.marks.sum(axis=1),
         "place": changes @ np.arange(N),
+        "spacing": [np.log(np.diff([0, *np.flatnonzero(each), N])).sum() for each in changes],
         "edges": changes[:, [1, 2, -2, -1]].sum(axis=1),
         "neighbours": (changes[:, 1:] & changes[:, :-1]).sum(axis=1),
         "small jumps": (state.level_marks == 1).sum(axis=1),
