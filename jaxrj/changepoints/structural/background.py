@@ -5,6 +5,7 @@ the background's parameters and a block of shared coefficients are drawn with th
 then the paths are drawn afresh.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ from jax import Array, lax
 
 from jaxrj.changepoints.structural import kalman, passes
 from jaxrj.changepoints.structural.kalman import Message, System
-from jaxrj.changepoints.structural.state import BLOCK, COEFFICIENT, Data, Tuning
+from jaxrj.changepoints.structural.state import BLOCK, COEFFICIENT, SHOCK_ODDS, Data, Tuning
 from jaxrj.jump import elementary
 from jaxrj.jump.compiled import once
 from jaxrj.jump.stream import Stream
@@ -25,6 +26,7 @@ class Point(NamedTuple):
     precision: Array
     regressor: Array
     elapsed: Array
+    shock: Array
 
 
 class Parameters(NamedTuple):
@@ -34,7 +36,8 @@ class Parameters(NamedTuple):
     persistence: Any  # these two set the autoregression's partial autocorrelations
     second_partial: Any
     log_wander: Any  # of the level, in one unit of time
-    log_drift: Any  # of the term, likewise
+    tail: Any  # 1 / the index of the wander's tail: normal at 0 and below, and Cauchy's at 1 and above
+    log_drift: Any  # of the term, in one unit of time
     log_first: Any  # of the term's first value
 
     @property
@@ -42,7 +45,19 @@ class Parameters(NamedTuple):
         """The first runs from 0.3, below which the autoregression would be more noise, to where it remembers
         about ten points, above which it would be more wander."""
         most = 1 - 0.1 * (1 + self.second_partial) / (1 - self.second_partial)
+        most = elementary.namespace(most).minimum(most, 0.93)  # a slower swing would be more trend
         return 0.3 + self.persistence * (most - 0.3), self.second_partial
+
+    @property
+    def growth(self) -> Any:
+        """What each unit of a shock adds to the log variance of a step of the wander."""
+        return 2 * math.log(SHOCK_ODDS) * elementary.namespace(self.tail).clip(self.tail, 0.0, 1.0)
+
+
+def gain(gradient: Array, information: Array, variance: Array) -> tuple[Array, Array]:
+    """(a, b), where the Bayes factor of a normal jump with this variance is exp(a) √b."""
+    shrinkage = 1 / (1 + variance * information)
+    return 0.5 * gradient**2 * variance * shrinkage, shrinkage
 
 
 class Background(NamedTuple):
@@ -56,6 +71,8 @@ class Background(NamedTuple):
     partials: tuple[Array, Array]
     innovation: tuple[Array, Array, Array]  # variances at the first point, the second and the rest
     wander: Array
+    growth: Array
+    most_inflation: Array
     drift: Array
     first: Array
     jump_variance: Array
@@ -66,7 +83,7 @@ class Background(NamedTuple):
         terms = data.terms
         low, high, jump, odds = passes.row((terms.low, terms.high, terms.jump_variance, terms.odds), term)
         values = Parameters(*once(low + (high - low) / (1 + elementary.exp(-free))))
-        innovation, wander, drift, first = (elementary.exp(2 * values[i]) for i in (0, 3, 4, 5))
+        innovation, wander, drift, first = (elementary.exp(2 * values[i]) for i in (0, 3, 5, 6))
         second = innovation / (1 - values.second_partial**2)
         stationary = second / (1 - values.partials[0] ** 2), second, innovation
         return cls(
@@ -77,6 +94,8 @@ class Background(NamedTuple):
             values.partials,
             stationary,
             wander,
+            once(values.growth),
+            jnp.maximum(data.shock_variance / wander, 1.0),
             drift,
             first,
             jump,
@@ -98,9 +117,16 @@ class Background(NamedTuple):
         level = jnp.where(size == 1, small, jnp.where(size == 2, large, 0.0))
         return once((level, jnp.where(option >= COEFFICIENT, self.jump_variance, 0.0)))
 
+    def inflation(self, shock: Array) -> Array:
+        return jnp.minimum(passes.exp(self.growth * shock), self.most_inflation)
+
+    def step_variance(self, point: Point) -> Array:
+        """Of the level's wander."""
+        return self.wander * point.elapsed * self.inflation(point.shock)
+
     def system(self, t: Array, point: Point, option: Array | None = None) -> System:
         variances = [
-            jnp.where(t == 0, self.data.level_variances[0], self.wander * point.elapsed),
+            jnp.where(t == 0, self.data.level_variances[0], self.step_variance(point)),
             jnp.where(t == 0, self.first, self.drift * point.elapsed),
         ]
         if option is not None:
@@ -129,10 +155,6 @@ class Background(NamedTuple):
     def gains(self, forward: Message, backward: Message) -> list[tuple[Array, Array]]:
         (level, term), (information, cross, own) = kalman.score(forward, backward)
         information, own = jnp.maximum(information, 0.0), jnp.maximum(own, 0.0)  # against rounding
-
-        def gain(gradient: Array, information: Array, variance: Array) -> tuple[Array, Array]:
-            shrinkage = 1 / (1 + variance * information)
-            return 0.5 * gradient**2 * variance * shrinkage, shrinkage
 
         alone = gain(term, own, self.jump_variance)
         # With a jump in the term allowed, less is known of the level's.
@@ -191,18 +213,11 @@ class Background(NamedTuple):
             trend += system.elapsed * before[1]
             # What entered the level is a jump and a step of its wander.
             share = self.jump(option)[0] / (system.variances[0] + 1e-300)
-            jump = share * entered + jnp.sqrt(share * self.wander * point.elapsed) * normals[3]
+            jump = share * entered + jnp.sqrt(share * self.step_variance(point)) * normals[3]
             memory = state[2] if self.autocorrelated else 0 * jump
             return (state, trend), (state[0] - trend, trend, jump, state[1], memory)
 
         return passes.along(go_forward, (self.blank.vector, 0 * self.wander), (points, options, laws), n)[1]
-
-
-def draw_level_variances(stream: Stream, marks: Array, jumps: Array, data: Data) -> tuple[Array, ...]:
-    """`Data.level_variances`, with that of a small jump drawn from its choices given the jumps."""
-    first, choices, large = data.level_variances
-    count, squares = jnp.sum(marks == 1, axis=0), jnp.where(marks == 1, jumps**2, 0.0).sum(axis=0)
-    return first, passes.choose_variance(stream.uniform(), choices, count, squares), large
 
 
 def log_logistic(free: Array) -> Array:
@@ -213,7 +228,7 @@ def log_logistic(free: Array) -> Array:
 def update_parameters(
     stream: Stream, position: Array, logdensity_fn: Any, tuning: Tuning, term: Array
 ) -> tuple[Array, Array]:
-    """Metropolis-Hastings steps for each column's `position`, `(7, columns, chains)`, and how many were
+    """Metropolis-Hastings steps for each column's `position`, `(p, columns, chains)`, and how many were
     accepted. A step moves some of the coordinates in which the tuned normal law is standard: to independent
     heavy-tailed values, or by a random walk. Or it redraws some of the bounded parameters from their
     prior."""

@@ -19,7 +19,9 @@ from jaxrj.changepoints.structural.state import BLOCK, NoisePrior, Terms
 
 LEVEL_ODDS = 1.0  # of a mark of either size; every other mark's odds are beside these
 _NOISE_ODDS = 0.1
-_SMALL_JUMP = 3.5
+_SMALL_JUMP = 0.2  # in spreads
+_LARGEST_SHOCK = 0.04  # likewise
+_RARITY = 2.5  # see `_sparse`
 _OFF = 1e-12, 1e-12  # the range of a standard deviation that is all but 0
 _VARIANCES = 6  # the choices for a harmonic
 # For each component: its concentration, its mean's sd in noises and in spreads, and its typical sd.
@@ -45,6 +47,11 @@ class Block(NamedTuple):
 def _blocks(values: NDArray[Any], owner: int, variances: NDArray[Any]) -> list[Block]:
     padded = np.pad(values, ((0, 0), (0, -values.shape[1] % BLOCK)))
     return [Block(padded[:, i : i + BLOCK], owner, variances) for i in range(0, padded.shape[1], BLOCK)]
+
+
+def _sparse(unseen: Any, most: Any) -> tuple[Any, Any]:
+    """A log-uniform range that reaches far below what could be seen, so the part is most likely absent."""
+    return most * (unseen / most) ** _RARITY, most
 
 
 class Design:
@@ -84,15 +91,14 @@ class Design:
 
     def _slow(self, unseen: float, most: float) -> tuple[Any, Any]:
         """The range of a wander, from where it would go unseen in the whole series."""
-        return (
-            (unseen, np.where(self.boolean, math.sqrt(unseen * most), most)) if self.family.wander else _OFF
-        )
+        most = np.where(self.boolean, math.sqrt(unseen * most), most)
+        return _sparse(unseen, most) if self.family.wander else _OFF
 
     def at(self, x: NDArray[Any], covariates: NDArray[Any]) -> tuple[list[Term], list[Block]]:
         """The terms and the blocks, with their regressors at any times."""
         n, spread, covariates = self.n, self.spread, (covariates - self.origins) / self.units
         slope = Term(
-            "slope", 0.3, 4 * spread / n, (0.01 / n**1.5, 4 * spread / n), self._slow(0.01 / n**2, 1.0)
+            "slope", 0.3, 4 * spread / n, _sparse(0.01 / n**1.5, 4 * spread / n), self._slow(0.01 / n**2, 1.0)
         )
         terms = [slope if self.family.trend else Term("slope", 0.0, 0.0, _OFF)]
         terms += [Term("correlation", 0.2, 1.0, (1.0, 1.0))] * self.family.factors
@@ -134,8 +140,11 @@ class Design:
     def term_priors(self) -> Terms:
         def bounds(term: Term, end: int) -> NDArray[Any]:
             innovation = (0.02, np.where(self.boolean, 0.7, 5.0))[end]
-            logs = map(np.log, (self._slow(0.01 / self.n, 3.0)[end], term.drift[end], term.first_sd[end]))
-            return self._by_column([np.log(innovation), end, (-0.95, 0.6)[end], *logs])
+            wander, *own = (
+                np.log(each[end]) for each in (self._slow(0.01 / self.n, 3.0), term.drift, term.first_sd)
+            )
+            tail = (-0.5, 1.5)[end] * self.family.wander
+            return self._by_column([np.log(innovation), end, (-0.95, 0.6)[end], wander, tail, *own])
 
         return Terms(
             np.int32(len(self.terms)),
@@ -147,10 +156,12 @@ class Design:
 
     @property
     def level_variances(self) -> tuple[NDArray[Any], ...]:
-        """Of the first level, of a small jump and of a large one. The second has equally likely choices, so
-        that among jumps that are all large, one that barely shows needs more evidence."""
-        small = np.geomspace(_SMALL_JUMP, np.maximum(self.spread / 2, _SMALL_JUMP), _VARIANCES)
-        return tuple(sd[..., None] ** 2 for sd in (2 * self.spread, small, self.spread))
+        """Of the first level, of a small jump and of a large one."""
+        return tuple((share * self.spread[:, None]) ** 2 for share in (2.0, _SMALL_JUMP, 1.0))
+
+    @property
+    def shock_variance(self) -> NDArray[Any]:
+        return (_LARGEST_SHOCK * self.spread[:, None]) ** 2
 
     @functools.cached_property
     def noise_prior(self) -> NoisePrior:

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrj.changepoints.structural import background, noise, passes, windows
+from jaxrj.changepoints.structural import noise, passes, windows
 from jaxrj.changepoints.structural.background import Background, Point
-from jaxrj.changepoints.structural.state import Data
+from jaxrj.changepoints.structural.state import OWN, SHARED, Data
 from jaxrj.changepoints.target import Observing
 from jaxrj.jump.padded import in_any_chain, take
 from jaxrj.jump.stream import Stream
@@ -71,16 +71,11 @@ class PlainSampler(Observing):
         # From here on, arrays end in an axis of one chain, as the general updates expect.
         columns = passes.each(stream, len(state.sd), 1).at(jnp.zeros(1, int))
         blocks = candidates.sum(dtype=jnp.int32)
-        level_variances = background.draw_level_variances(
-            columns, state.level_marks[..., None], state.jumps[..., None], priors
-        )
         changes = priors.changes._replace(discount=(1 - inverse_temperature) * windows.change_cost(priors.n))
-        short = priors._replace(
-            n=jnp.minimum(in_any_chain(blocks), len(places)), level_variances=level_variances, changes=changes
-        )
-        model = Background.of(short, jnp.int32(0), False, False, jnp.zeros((6, len(state.sd), 1)))
+        short = priors._replace(n=jnp.minimum(in_any_chain(blocks), len(places)), changes=changes)
+        model = Background.of(short, jnp.int32(0), False, False, jnp.zeros((SHARED + OWN, len(state.sd), 1)))
         nothing = jnp.zeros((len(places), 1, 1))
-        points = Point(totals / jnp.maximum(counts, 1e-9), counts / state.sd[:, None] ** 2, nothing, nothing)
+        points = Point(totals / jnp.maximum(counts, 1e-9), counts / state.sd[:, None] ** 2, *[nothing] * 3)
         grid = windows.Grid(places[:, None], -jnp.log(take(tuning, places))[:, None], priors.n)
         one = stream.fork().at(jnp.zeros(1, int))
         cuts = windows.draw_cuts(one, blocks, jnp.ones((len(places), 1), bool))

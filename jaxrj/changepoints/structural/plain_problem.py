@@ -12,7 +12,7 @@ from jaxrj.changepoints.families.tables import prefix_sums
 from jaxrj.changepoints.starts import resize
 from jaxrj.changepoints.structural.plain import BLOCKS, PlainData, PlainSampler, PlainState
 from jaxrj.changepoints.structural.problem import StructuralProblem
-from jaxrj.changepoints.structural.state import Mixture, State
+from jaxrj.changepoints.structural.state import OWN, Mixture, State
 from jaxrj.jump.padded import widen
 from jaxrj.run.protocol import Ensemble, Plan
 from jaxrj.run.record import Arrays, Record
@@ -130,7 +130,6 @@ class PlainProblem(StructuralProblem):
             loadings=zeros[:, None],
             coefficients=np.zeros((count, 1, 1, columns)),
             mixture=Mixture(ones, 0 * ones, states.sd[:, None]),
-            free=np.zeros((count, 4, columns)),
-            term_free=np.zeros((count, 1, 2, columns)),
+            term_free=np.zeros((count, 1, OWN, columns)),
             statistics=0 * ones,
         )

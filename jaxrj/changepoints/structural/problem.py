@@ -14,7 +14,7 @@ from jaxrj.changepoints.structural import pilot, results
 from jaxrj.changepoints.structural.design import LEVEL_ODDS, Design
 from jaxrj.changepoints.structural.sampler import StructuralSampler
 from jaxrj.changepoints.structural.starts import Starts
-from jaxrj.changepoints.structural.state import ChangePrior, Data, Regressors, State, Tuning
+from jaxrj.changepoints.structural.state import OWN, SHARED, ChangePrior, Data, Regressors, State, Tuning
 from jaxrj.jump.padded import widen
 from jaxrj.run.diagnostics import Diagnostics
 from jaxrj.run.inputs import as_numbers, bucket
@@ -112,6 +112,7 @@ class StructuralProblem:
             weight=self._padded(weight),
             censored=(upper > lower).any(),
             level_variances=design.level_variances,
+            shock_variance=design.shock_variance,
             level_odds=np.float64(LEVEL_ODDS),
             changes=ChangePrior(log_weight, *changes, np.float64(0)),
             noise=design.noise_prior,
@@ -128,11 +129,12 @@ class StructuralProblem:
         each = [starts.draw(rng, doubt, limits, self.model.min_length) for doubt in doubts]
         states, mixture = jax.tree.map(lambda *fields: np.stack(fields), *each), starts.first.mixture
         scale = np.sum(mixture.weights * np.log(mixture.sds), axis=0)
-        centre = np.zeros((len(self.design.terms), len(scale), 7))
+        centre = np.zeros((len(self.design.terms), len(scale), count := 1 + SHARED + OWN))
         centre[..., 0] = scale
-        spreads = np.where(np.arange(7) == 0, np.where(self.design.boolean, 1e-3, 0.1)[:, None], 0.6)
-        root = spreads[..., None] * np.eye(7) + 0 * centre[..., None]
-        slots = 16 if len(scale) > 16 else 64
+        spreads = np.where(np.arange(count) == 0, np.where(self.design.boolean, 1e-3, 0.1)[:, None], 0.6)
+        root = spreads[..., None] * np.eye(count) + 0 * centre[..., None]
+        # Generous, since growing means compiling again, and k overshoots in the first steps.
+        slots = 16 if len(scale) > 16 else 128 if self.size <= _SMALLEST_SIZE else 256
         while slots <= 1.25 * states.k.max():
             slots *= 4
         family = self.family

@@ -10,7 +10,7 @@ from scipy import special
 from jaxrj.changepoints import criticism
 from jaxrj.changepoints.families.response import BOOLEAN, Response
 from jaxrj.changepoints.structural.design import Design
-from jaxrj.changepoints.structural.state import State
+from jaxrj.changepoints.structural.state import SHARED, State
 from jaxrj.run.record import Arrays
 
 _CHECKED_DRAWS = 5
@@ -186,22 +186,20 @@ def curves(
         terms[:, j] /= overall
         coefficients[:, [b for b, block in enumerate(design.blocks) if block.owner == j]] *= overall[:, None]
     level = paths.level[:, rows] + terms[:, 0, rows] * ((x - design.x[rows]) / design.unit_of_time)[:, None]
-    low, high = (bound[0, 3:5, :, 0] for bound in design.term_priors[-2:])
-    free = np.stack([states.free[:, 3], states.term_free[:, 0, 0]], axis=1)
+    low, high = (bound[0, SHARED, :, 0] for bound in design.term_priors[-2:])
+    steps = np.diff(states.level[:, : design.n], axis=1) - states.jumps[:, 1 : design.n]
+    # The last slope, the level's and the slope's wander, and the variance that changes add in a unit of time
+    last = (
+        terms[:, 0, -1],
+        np.sqrt(np.mean(steps**2, axis=1)),
+        np.exp(low + (high - low) * special.expit(states.term_free[:, 0, 0])),
+        np.mean(states.jumps[:, : design.n] ** 2, axis=1),
+    )
     results = {
         "term_paths": terms.mean(axis=0)[:, rows],
         "block_coefficients": coefficients.mean(axis=0),
         "level_draws": level.astype(np.float32 if np.abs(level).max() < 1e3 else float),
-        # The last slope, the level's and the slope's wander, and the variance that changes add in a unit of
-        # time
-        "last_draws": np.concatenate(
-            [
-                terms[:, :1, -1],
-                np.exp(low + (high - low) * special.expit(free)),
-                np.mean(states.jumps[:, None, : design.n] ** 2, axis=2),
-            ],
-            1,
-        ),
+        "last_draws": np.stack(last, axis=1),
         "noise_draws": paths.pool(rng),
         "noise_scale": paths.scale.mean(axis=0)[rows],
         "outlier_probability": np.zeros(len(x)),

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxrj.changepoints.structural import background, noise, passes, shifts, windows
+from jaxrj.changepoints.structural import background, noise, passes, shifts, shocks, windows
 from jaxrj.changepoints.structural.background import Background, Point
-from jaxrj.changepoints.structural.state import COEFFICIENT, Data, State, Tuning
+from jaxrj.changepoints.structural.state import COEFFICIENT, SHARED, Data, State, Tuning
 from jaxrj.changepoints.target import Observing
 from jaxrj.jump import elementary
 from jaxrj.jump.compiled import once
@@ -48,10 +48,6 @@ class StructuralSampler(Observing):
         discount = (1 - inverse_temperature) * windows.change_cost(data.n)
         data = data._replace(changes=data.changes._replace(discount=discount))
         streams = Stream(seeds)
-        columns = passes.each(streams.at(SWEEPS), state.level.shape[1], 1)
-        data = data._replace(
-            level_variances=background.draw_level_variances(columns, state.level_marks, state.jumps, data)
-        )
 
         def sweep(index: Array, carry: Any) -> Any:
             turn = SWEEPS * state.turn[0] + index
@@ -83,13 +79,21 @@ class StructuralSampler(Observing):
         regressor = jnp.where(slope, 0.0, loading)
         regression -= regressor * (path - mean)
         y = state.values - offsets - regression
-        points = Point(y - jnp.where(slope, 0.0, state.trend), precision, regressor, data.elapsed)
+        points = Point(
+            y - jnp.where(slope, 0.0, state.trend), precision, regressor, data.elapsed, state.shocks
+        )
         options = state.level_marks + COEFFICIENT * passes.row(state.term_marks, term)
 
         state, points, accepted = self._update_parameters(columns, state, points, options, data, tuning, term)
         model = self._background(data, term, jnp.concatenate([state.free, passes.row(state.term_free, term)]))
         cuts = windows.draw_cuts(stream, data.n, tuning.cuts)
         options, marks, k = windows.resample(stream, model, points, options, state.marks, state.k, cuts, data)
+        if self.wanders:
+            kept = state.shocks, options, marks, k
+            drawn, options, marks, k = lax.cond(
+                turn % SWEEPS == 0, lambda: shocks.resample(stream, model, points, *kept[1:]), lambda: kept
+            )
+            state, points = state._replace(shocks=drawn), points._replace(shock=drawn)
         if data.regressors is not None:
             state, added = _update_block(columns, state, model, points, options, turn)
             points, regression = points._replace(y=points.y - added), regression + added
@@ -136,8 +140,8 @@ class StructuralSampler(Observing):
         ratio = elementary.exp(position[0] - scale)
         state = state._replace(
             mixture=state.mixture._replace(sds=state.mixture.sds * ratio),
-            free=position[1:5],
-            term_free=passes.with_row(state.term_free, term, position[5:]),
+            free=position[1 : 1 + SHARED],
+            term_free=passes.with_row(state.term_free, term, position[1 + SHARED :]),
         )
         return state, points._replace(precision=points.precision / ratio**2), accepted
 

@@ -11,7 +11,7 @@ from jaxrj.changepoints.structural.background import Parameters
 from jaxrj.changepoints.structural.design import Design
 from jaxrj.changepoints.structural.noise import SHAPE
 from jaxrj.changepoints.structural.results import Units
-from jaxrj.changepoints.structural.state import BLOCK, Mixture, State
+from jaxrj.changepoints.structural.state import BLOCK, SHARED, SHOCK_PROBABILITIES, Mixture, State
 from jaxrj.run.record import Arrays
 
 
@@ -58,15 +58,17 @@ def draw_state(
 
     start, small, large = (np.sqrt(variance[..., 0]) for variance in design.level_variances)
     sizes = rng.integers(1, 3, (n, columns))
-    small = small[rng.integers(len(small), size=columns), range(columns)]
+    shocks = rng.choice(len(SHOCK_PROBABILITIES), (n, columns), p=SHOCK_PROBABILITIES).astype(np.int32)
+    shared = Parameters(*values[0])
+    wander, largest = np.exp(shared.log_wander), np.sqrt(design.shock_variance[:, 0])
     jumps = marks[:, 0] * rng.normal(0, np.where(sizes == 1, small, large))
     term_jumps = (
         marks[:, 2:] * rng.normal(0, np.sqrt(priors.jump_variance[..., 0]), marks[:, 2:].shape)
     ).swapaxes(0, 1)
     paths = np.array(
         [
-            term.mean + walk(np.exp(own[5]), np.exp(own[4]), steps)
-            for term, own, steps in zip(design.terms, values, term_jumps, strict=True)
+            term.mean + walk(np.exp(own.log_first), np.exp(own.log_drift), steps)
+            for term, own, steps in zip(design.terms, map(Parameters._make, values), term_jumps, strict=True)
         ]
     )
     coefficients = np.zeros((max(len(design.blocks), 1), BLOCK, columns))
@@ -89,11 +91,12 @@ def draw_state(
     )
     state = State(
         values=rng.normal(means, sds / np.sqrt(precision * weight)),
-        level=walk(start, np.exp(values[0, 3]), jumps),
+        level=walk(start, np.maximum(wander, np.minimum(wander * np.exp(shared.growth * shocks / 2), largest)), jumps),
         trend=np.cumsum(elapsed * np.roll(paths[0], 1, axis=0), axis=0),
         jumps=jumps,
         memory=memory * family.autocorrelated,
         precision=precision,
+        shocks=shocks,
         level_marks=(marks[:, 0] * sizes).astype(np.int32),
         noise_marks=marks[:, 1],
         paths=paths,
@@ -104,8 +107,8 @@ def draw_state(
         k=np.int32(len(locations)),
         coefficients=coefficients,
         mixture=mixture,
-        free=free[0, :4],
-        term_free=free[:, 4:],
+        free=free[0, :SHARED],
+        term_free=free[:, SHARED:],
         statistics=np.zeros((5, columns)),
         turn=np.int32(0),
     )

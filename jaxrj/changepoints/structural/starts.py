@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from jaxrj.changepoints.starts import resize
 from jaxrj.changepoints.structural import pilot
 from jaxrj.changepoints.structural.design import Design
-from jaxrj.changepoints.structural.state import BLOCK, Mixture, State
+from jaxrj.changepoints.structural.state import BLOCK, OWN, SHARED, SHOCK_PROBABILITIES, Mixture, State
 from jaxrj.jump.padded import widen
 
 _FAR = 4.0  # in noises: where a second mode or an outlier begins
@@ -94,6 +94,7 @@ def _first_state(design: Design, values: NDArray[Any], seen: NDArray[Any], size:
         jumps=zeros,
         memory=zeros,
         precision=zeros + 1,
+        shocks=none,
         level_marks=none,
         noise_marks=none,
         paths=padded(paths),
@@ -104,8 +105,8 @@ def _first_state(design: Design, values: NDArray[Any], seen: NDArray[Any], size:
         k=np.int32(0),
         coefficients=coefficients,
         mixture=Mixture(*np.moveaxis(mixtures, 0, -1)),
-        free=np.zeros((4, columns)),
-        term_free=np.zeros((len(paths), 2, columns)),
+        free=np.zeros((SHARED, columns)),
+        term_free=np.zeros((len(paths), OWN, columns)),
         statistics=np.zeros((5, columns)),
         turn=np.int32(0),
     )
@@ -163,9 +164,10 @@ class Starts:
         level_marks[changes] = 2
         return first._replace(
             level=level,
+            shocks=rng.choice(len(SHOCK_PROBABILITIES), level.shape, p=SHOCK_PROBABILITIES).astype(np.int32),
             level_marks=level_marks,
             marks=(level_marks > 0).sum(axis=1, dtype=np.int32),
             k=np.int32(len(changes)),
-            free=rng.normal(0, 0.5, first.free.shape) + np.array([0, 0, 0, 1.5 * doubt])[:, None],
-            term_free=rng.normal(0, 0.5, first.term_free.shape) + np.array([0, 2.0])[:, None],
+            free=rng.normal(0, 0.5, first.free.shape) + np.array([0, 0, 0, 1 + 1.3 * doubt, 0])[:, None],
+            term_free=rng.normal(0, 0.5, first.term_free.shape) + np.array([0.8, 3.0])[:, None],
         )

@@ -8,8 +8,13 @@ says that a change touches one column's level, noise or term.
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 BLOCK = 8  # shared coefficients that are drawn together
 COEFFICIENT = 3  # a mark of the level (0, or 1 and 2 for its two sizes) plus this is one of a term too
+SHARED, OWN = 5, 2  # of the background's parameters: how many the terms share, and how many each has
+SHOCK_ODDS = 4.0  # of a shock against the next larger one
+SHOCK_PROBABILITIES = SHOCK_ODDS ** -np.arange(8) / np.sum(SHOCK_ODDS ** -np.arange(8))
 
 
 class ChangePrior(NamedTuple):
@@ -37,7 +42,7 @@ class Terms(NamedTuple):
     mean: Any  # (terms,): of the first value
     jump_variance: Any  # (terms, columns, 1)
     odds: Any  # (terms, columns, 1): of a mark
-    low: Any  # (terms, 6, columns, 1): the bounds of the parameters in `background.Parameters`
+    low: Any  # (terms, SHARED + OWN, columns, 1): the bounds of the parameters in `background.Parameters`
     high: Any
 
 
@@ -57,7 +62,8 @@ class Data(NamedTuple):
     upper: Any
     weight: Any  # (size, columns, 1): a known factor in the noise's precision, and 0 in a gap
     censored: Any  # whether any interval is wider than a point
-    level_variances: Any  # each (columns, 1): of the first level, a small jump (its choices) and a large one
+    level_variances: Any  # each (columns, 1): of the first level, a small jump and a large one
+    shock_variance: Any  # (columns, 1): the most that a shock can make of a step of the wander
     level_odds: Any  # of a mark of either size
     changes: ChangePrior
     noise: NoisePrior
@@ -67,8 +73,8 @@ class Data(NamedTuple):
 
 class Tuning(NamedTuple):
     cuts: Any  # (size, 1): the starts of windows that tend to hold one change each
-    centre: Any  # (terms, 7, columns, 1): a normal approximation of the background's parameters
-    root: Any  # (terms, 7, 7, columns, 1)
+    centre: Any  # (terms, p, columns, 1): a normal approximation of the noise's scale and the background's
+    root: Any  # (terms, p, p, columns, 1)
     inverse_root: Any
     proposals: Any  # for those parameters, in a sweep
 
@@ -89,6 +95,7 @@ class State(NamedTuple):
     jumps: Any  # in the level
     memory: Any  # the autoregression
     precision: Any  # the factor that changes in the noise act on
+    shocks: Any  # which set the variance of each step of the level's wander
     level_marks: Any
     noise_marks: Any
     # Each (terms, size, columns):
@@ -101,8 +108,8 @@ class State(NamedTuple):
     k: Any
     coefficients: Any  # (blocks, BLOCK, columns)
     mixture: Mixture
-    free: Any  # (4, columns): the background's parameters that all terms share, unconstrained
-    term_free: Any  # (terms, 2, columns)
+    free: Any  # (SHARED, columns): the background's parameters that all terms share, unconstrained
+    term_free: Any  # (terms, OWN, columns)
     statistics: Any  # (5, columns): the noise's median, size and correlation; the wander; the log scale
     turn: Any  # the number of steps taken
 
