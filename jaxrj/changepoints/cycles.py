@@ -16,6 +16,8 @@ _MOST_SKIPPED = 24  # the highest harmonic that a cycle's strongest may be
 _OVERSAMPLING = 8
 _LONGEST = 2**16  # points that are searched
 _SURE = 4.0  # the log odds that a cycle needs
+_ON_PEAK = 0.97  # of a peak's power: a frequency with this much drifts a tenth of a turn from it, at most
+_BULK = 0.9  # of a cycle's power: a shorter one with this much is a cycle in its own right
 _CLEAR = 6.0  # the strength at which one harmonic is beyond doubt
 
 
@@ -86,7 +88,11 @@ class _Spectrum:
         # The background is itself estimated. This makes each strength unit exponential where there is no
         # cycle.
         known = np.interp(grid, knots, [len(window) / 4 for window in windows])
-        self.strength = known * np.log1p(np.minimum(power(self.moves), 2 * tapered) / self.background / known)
+        self.power = np.minimum(sharp := power(self.moves), 2 * tapered)
+        self.strength = known * np.log1p(self.power / self.background / known)
+        # What the log likelihood would gain, were a sinusoid here free to move to the top of its peak
+        top = ndimage.maximum_filter1d(sharp, int(2 * bin_))
+        self.misfit = np.maximum((_ON_PEAK * top - sharp) / self.background - 1, 0.0)
         for frequency in taken:  # a cycle whose amplitude varies leaves peaks beside its own
             self.strength[np.abs(grid - frequency * self.span) < 3] = 0.0
         # The flank of one peak is no evidence of another.
@@ -95,10 +101,16 @@ class _Spectrum:
     def _at(self, frequencies: NDArray[Any]) -> NDArray[Any]:
         return np.minimum((frequencies / self.unit).round().astype(int), len(self.strength) - 1)
 
-    def assess(self, period: float, most: float = math.inf) -> tuple[float, int]:
-        """The log odds of a cycle, to which no harmonic adds over `most`; and how many give the best."""
-        orders = np.arange(1, most_harmonics(period, self.x) + 1)
-        evidence = np.minimum(self.strength[self._at(orders / period)] - math.log(10), most)
+    def _harmonics(self, period: float) -> NDArray[Any]:
+        return self._at(np.arange(1, most_harmonics(period, self.x) + 1) / period)
+
+    def assess(self, period: float, most: float | None = None) -> tuple[float, int]:
+        """The log odds of a cycle, and how many harmonics give the best. With `most`, none counts for more
+        than that, and one that is beside its peak for less."""
+        at = self._harmonics(period)
+        orders, evidence = np.arange(1, len(at) + 1), self.strength[at] - math.log(10)
+        if most is not None:
+            evidence = np.minimum(evidence, most) - self.misfit[at]
         absent = np.where(orders == 1, 0.05, 0.5)  # the first seldom is
         odds = np.cumsum(np.logaddexp(np.log(absent), np.log1p(-absent) + evidence)) - np.log(orders)
         return float(odds.max()), int(odds.argmax()) + 1
@@ -109,10 +121,16 @@ class _Spectrum:
         at = first + int(self.strength[first:].argmax())
         return self.refine(1 / (at * self.unit), np.ones(1), ())
 
-    def strongest(self, period: float) -> NDArray[Any]:
-        """The orders of up to four harmonics that stand out."""
-        strengths = self.strength[self._at(np.arange(1, self.assess(period)[1] + 1) / period)]
-        return 1 + np.argsort(-strengths)[: np.clip((strengths > _CLEAR).sum(), 1, 4)]
+    def shown(self, period: float) -> NDArray[Any]:
+        """The orders of the harmonics that stand out, strongest first, or just the first."""
+        at = self._harmonics(period)[: self.assess(period)[1]]
+        orders = 1 + np.argsort(-self.strength[at])
+        clear = (self.strength[at] > _CLEAR) & (self.misfit[at] < _CLEAR)
+        return orders[clear[orders - 1]] if clear.any() else orders[:1]
+
+    def _explained(self, period: float) -> float:
+        at = self._harmonics(period)[: self.assess(period)[1]]
+        return float(np.sum(self.power[at] - self.background[at]))
 
     def regress(self, frequencies: NDArray[Any]) -> NDArray[Any]:
         """What harmonics at these frequencies explain of the differences."""
@@ -136,7 +154,11 @@ class _Spectrum:
         nearby = (other for other in round_periods if abs(1 / other - best) < 2 * width)
         return next((other for other in nearby if loss(1 / other) < allowed), float(1 / best))
 
-    def best(self, calendar: Sequence[float], sure: float) -> float | None:
+    def _multiples(self, period: float) -> list[float]:
+        periods = period * np.arange(2, _MOST_SKIPPED)
+        return periods[2 * _FEWEST_TURNS * periods < self.span].tolist()
+
+    def best(self, calendar: Sequence[float], found: Sequence[float], sure: float) -> float | None:
         """A period of the calendar's, or one that has the strongest peak among its harmonics. Its log
         odds must reach `sure`, after paying for any search."""
         if self.strength.max() < max(_CLEAR, math.log(len(self.x)) * (not calendar)):
@@ -146,11 +168,11 @@ class _Spectrum:
         # The calendar is believed where it has the peak, though a cycle whose shape varies may shift that a
         # little.
         near = [p for p in calendar for order in (1, 2) if abs(order / p - 1 / peak) < 0.3 / self.span]
-        multiples = [
-            peak * order for order in range(2, _MOST_SKIPPED) if 2 * _FEWEST_TURNS * peak * order < self.span
-        ]
+        multiples = [peak, *self._multiples(peak)]
         # No harmonic counts for more than a cycle of its own would cost, or unrelated peaks would be joined.
-        period = max((peak, *multiples), key=lambda p: self.assess(p, search + sure)[0] - math.log(p))
+        period = max(multiples, key=lambda p: self.assess(p, search + sure)[0] - math.log(p))
+        explained = {p: self._explained(p) for p in multiples if p <= period}
+        period = next((p for p in explained if explained[p] > _BULK * max(explained.values())), period)
         odds = self.assess(period)[0]
         if near and odds > sure:
             return near[0]
@@ -158,7 +180,8 @@ class _Spectrum:
             return max(options)[1]
         if odds < search + sure:
             return None
-        return self.refine(period, self.strongest(period), [*calendar, round(period / step) * step])
+        nested = [other * max(round(period / other), 1) for other in found]
+        return self.refine(period, self.shown(period)[:4], [*calendar, *nested, round(period / step) * step])
 
 
 def find(
@@ -185,7 +208,8 @@ def find(
         if not cycles:
             return whole
         taken = np.concatenate(frequencies([Cycle(*each) for each in cycles.items()]))
-        return _Spectrum(x, whole.moves - whole.regress(taken), taken)
+        shown = np.concatenate([whole.shown(period) / period for period in cycles])
+        return _Spectrum(x, whole.moves - whole.regress(taken), shown)
 
     def add(period: float, spectrum: _Spectrum) -> None:
         count = max(spectrum.assess(period)[1] * 3 // 2 + 3, cycles.get(period, 0))
@@ -195,12 +219,12 @@ def find(
         add(period, left())
     for _ in range(_MOST_CYCLES if given is None else 0):
         spectrum = left()
-        if (best := spectrum.best(calendar, _SURE + 2 * math.log(searches))) is None:
+        if (best := spectrum.best(calendar, list(cycles), _SURE + 2 * math.log(searches))) is None:
             break
         period = best
         for other in cycles:  # it may be one more harmonic of a cycle in hand
             order = round(other / period)
-            if 0 < order <= most_harmonics(other, x) and abs(order / other - 1 / period) < 0.5 / x[-1]:
+            if 0 < order <= most_harmonics(other, x) and abs(order / other - 1 / period) < 0.15 / x[-1]:
                 cycles[other] = min(max(cycles[other], 2 * order), most_harmonics(other, x))
                 break
         else:

@@ -25,6 +25,8 @@ def wave(x, period):
         (2 * wave(T, 30.4) + wave(T, 15.2), [30.4]),
         (8.0 * (T % 25 == 3), [25]),
         (2 * wave(T, 7) + 3 * wave(T, 45.5), [7, 45.5]),
+        (2 * wave(T, 7) + 3 * wave(T, 41.3), [7, 41.3]),
+        (2 * wave(T, 7) + 9 * wave(T, 27.2), [7, 27.2]),
     ],
 )
 def test_periods_show_through_a_trend_and_a_step(pattern, expected):
@@ -42,6 +44,12 @@ def test_the_calendar_gives_exact_periods():
     x = as_numbers(hours.to_numpy())
     z = 4 * wave(x, 1) - 4 * (hours.day_of_week >= 5) + np.random.default_rng(0).normal(size=len(x))
     assert periods(x, z, dated=True) == [1, 7]
+
+
+def test_a_strong_day_is_told_from_its_week_without_dates():
+    x = np.arange(24.0 * 84)
+    z = sum(8 * wave(x, 24 / order) / order for order in (1, 2, 3, 4)) - 4 * (x // 24 % 7 >= 5)
+    assert periods(x, z + np.random.default_rng(0).normal(size=len(x))) == [24, 168]
 
 
 def test_series_without_a_cycle_are_rarely_given_one():
