@@ -25,7 +25,7 @@ _RARITY = 2.5  # see `_sparse`
 _OFF = 1e-12, 1e-12  # the range of a standard deviation that is all but 0
 _VARIANCES = 6  # the choices for a harmonic
 # For each component: its concentration, its mean's sd in noises and in spreads, and its typical sd.
-_COMPONENTS = np.array([[4.0, 1e-6, 0, 0.5], [0.3, 0, 1, 3.0], [0.3, 0, 1, 1.0], [0.3, 2, 0, 1.0]])
+_COMPONENTS = np.array([[12.0, 1e-6, 0, 0.5], [0.15, 0, 1, 3.0], [0.15, 0, 1, 1.0], [0.15, 2, 0, 1.0]])
 
 
 class Term(NamedTuple):

@@ -135,6 +135,24 @@ def log_prior(prior: NoisePrior, sds: Array) -> Array:
     return jnp.sum(jnp.where(sds > prior.floor, each, -jnp.inf), axis=0)
 
 
+def rebalance(stream: Stream, prior: NoisePrior, sds: Array, count: Array, total: Array) -> Array:
+    """A number by which to multiply both the components' variances and the precision's `count` factors, whose
+    sum is `total`. The likelihood doesn't notice, so updates of either alone would barely move it."""
+    streams = stream.fork()
+
+    def logdensity(log_ratio: Array) -> Array:
+        factors = SHAPE * (count * log_ratio - total * elementary.exp(log_ratio))
+        return factors + log_prior(prior, sds * elementary.exp(log_ratio / 2))
+
+    def step(turn: Array, log_ratio: Array) -> Array:
+        u, v = streams.uniforms_at(turn, 2)
+        candidate = log_ratio + 4 * (u - 0.5) * lax.rsqrt(count)
+        taken = (prior.odds > 0) & (elementary.log(v) < logdensity(candidate) - logdensity(log_ratio))
+        return jnp.where(taken, candidate, log_ratio)
+
+    return elementary.exp(lax.fori_loop(jnp.int32(0), jnp.int32(4), step, 0 * total))
+
+
 class Scale(NamedTuple):
     """Changes in the size of the noise, as `windows.Messages`. A message is half the number of points since
     the last such change, and half the sum of their squared standardised residuals."""

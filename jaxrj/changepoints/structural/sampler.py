@@ -56,6 +56,7 @@ class StructuralSampler(Observing):
 
         start = state, state.regression, jnp.zeros_like(state.k)
         state, _, accepted = lax.fori_loop(jnp.int32(0), jnp.int32(SWEEPS), sweep, start)
+        state = _rebalance(passes.each(streams.at(SWEEPS), state.level.shape[1], 1), state, data)
         state = self._summarise(state._replace(turn=state.turn + 1), data)
         proposed = jnp.full_like(accepted, SWEEPS * state.level.shape[1] * tuning.proposals)
         info = StepInfo({"parameters": (accepted, proposed)}, state.k >= self.slots)
@@ -241,6 +242,17 @@ class StructuralSampler(Observing):
             scalars["wander"] = state.statistics[3]
         scalars = {name: x[: self.monitored] if self.monitored > 1 else x[0] for name, x in scalars.items()}
         return Observation({"k": state.k} | scalars, snapshot, self.events(locations))
+
+
+def _rebalance(stream: Stream, state: State, data: Data) -> State:
+    def add(t: Array, sums: Any, given: Any) -> Any:
+        starts = (given[0] > 0) | (t == 0)
+        return (sums[0] + starts, sums[1] + starts * given[1]), None
+
+    sums = passes.along(add, (0 * state.level[0],) * 2, (state.noise_marks, state.precision), data.n)[0]
+    ratio = noise.rebalance(stream, data.noise, state.mixture.sds, *sums)
+    mixture = state.mixture._replace(sds=state.mixture.sds * jnp.sqrt(ratio))
+    return state._replace(mixture=mixture, precision=state.precision * ratio)
 
 
 def _update_block(
