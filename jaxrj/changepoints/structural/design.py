@@ -21,6 +21,7 @@ LEVEL_ODDS = 1.0  # of a mark of either size; every other mark's odds are beside
 _NOISE_ODDS = 0.1
 _SMALL_JUMP = 0.2  # in spreads
 _LARGEST_SHOCK = 0.04  # likewise
+_FASTEST = 5.0  # in noises: with no noise at all, steps of a wander come to 2 or 3 of what is taken for it
 _RARITY = 2.5  # see `_sparse`
 _OFF = 1e-12, 1e-12  # the range of a standard deviation that is all but 0
 _VARIANCES = 6  # the choices for a harmonic
@@ -98,7 +99,11 @@ class Design:
         """The terms and the blocks, with their regressors at any times."""
         n, spread, covariates = self.n, self.spread, (covariates - self.origins) / self.units
         slope = Term(
-            "slope", 0.3, 4 * spread / n, _sparse(0.01 / n**1.5, 4 * spread / n), self._slow(0.01 / n**2, 1.0)
+            "slope",
+            0.3,
+            4 * spread / n,
+            _sparse(0.01 / n**1.5, 4 * spread / n),
+            self._slow(0.01 / n**2, _FASTEST),
         )
         terms = [slope if self.family.trend else Term("slope", 0.0, 0.0, _OFF)]
         terms += [Term("correlation", 0.2, 1.0, (1.0, 1.0))] * self.family.factors
@@ -139,9 +144,9 @@ class Design:
     @functools.cached_property
     def term_priors(self) -> Terms:
         def bounds(term: Term, end: int) -> NDArray[Any]:
-            innovation = (0.02, np.where(self.boolean, 0.7, 5.0))[end]
+            innovation = (0.02, np.where(self.boolean, 0.7, _FASTEST))[end]
             wander, *own = (
-                np.log(each[end]) for each in (self._slow(0.01 / self.n, 3.0), term.drift, term.first_sd)
+                np.log(each[end]) for each in (self._slow(0.01 / self.n, _FASTEST), term.drift, term.first_sd)
             )
             tail = (-0.5, 1.5)[end] * self.family.wander
             return self._by_column([np.log(innovation), end, (-0.95, 0.6)[end], wander, tail, *own])

@@ -91,7 +91,9 @@ def draw_state(
     )
     state = State(
         values=rng.normal(means, sds / np.sqrt(precision * weight)),
-        level=walk(start, np.maximum(wander, np.minimum(wander * np.exp(shared.growth * shocks / 2), largest)), jumps),
+        level=walk(
+            start, np.maximum(wander, np.minimum(wander * np.exp(shared.growth * shocks / 2), largest)), jumps
+        ),
         trend=np.cumsum(elapsed * np.roll(paths[0], 1, axis=0), axis=0),
         jumps=jumps,
         memory=memory * family.autocorrelated,
