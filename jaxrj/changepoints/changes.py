@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pandas
 
 _KEPT = 0.95  # the share of a change's probability that its interval keeps
+_MANY, _MINOR = 10, 0.1  # a change is minor if it is under a tenth of the tenth largest
 _REACH = 3  # an interval never grows past this many expected changes on a side
 
 
@@ -198,3 +199,13 @@ def find(
         fields: list[Any] = [*place, *map(plain, levels), what, parts, *slopes]
         changes.append(Change(*fields))
     return changes
+
+
+def minor(changes: Changes) -> NDArray[Any]:
+    """Which changes in the level or the noise are dwarfed by many others, in every column."""
+    if len(changes) <= _MANY:
+        return np.zeros(len(changes), bool)
+    moves = [(change.size, np.subtract(*change.parts.get("noise", (0.0, 0.0)))) for change in changes]
+    sizes = np.array([np.hypot(*move) for move in moves]).reshape(len(changes), -1)
+    comparable = [change.parts.keys() <= {"level", "noise"} for change in changes]
+    return (sizes < _MINOR * np.sort(sizes, axis=0)[-_MANY]).all(axis=1) & comparable

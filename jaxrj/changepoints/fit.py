@@ -1,13 +1,14 @@
 """What a changepoint model returns."""
 
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jaxrj.changepoints import criticism, predictive, summary
-from jaxrj.changepoints.changes import Changes, Events, find
+from jaxrj.changepoints.changes import Changes, Events, find, minor
 from jaxrj.changepoints.curves import Curves
 from jaxrj.changepoints.structural.results import by_column
 from jaxrj.priors.settings import integer, number
@@ -69,9 +70,20 @@ class ChangepointFit(Fit):
         return self.results.get(name, np.zeros(self.observed["y"].shape)).reshape(self.observed["y"].shape)
 
     @functools.cached_property
+    def _listed(self) -> tuple[Changes, Changes]:
+        found = find(self._events, self.change_probability, self.observed["x"], self._seen, self.column_names)
+        small = minor(found) & (self.family_name == "Structural")
+        return Changes(itertools.compress(found, ~small)), Changes(itertools.compress(found, small))
+
+    @property
     def changes(self) -> Changes:
-        """In order, each change whose interval holds one with probability 0.5 or more."""
-        return find(self._events, self.change_probability, self.observed["x"], self._seen, self.column_names)
+        """In order, each change whose interval holds one with probability 0.5 or more, unless it is minor."""
+        return self._listed[0]
+
+    @property
+    def minor_changes(self) -> Changes:
+        """The general model's changes in level or noise that are under a tenth of the tenth largest."""
+        return self._listed[1]
 
     def changes_larger_than(self, size: float) -> Changes:
         """As `changes`, counting only those where the level moves by at least `size`, up or down. Each
@@ -191,7 +203,8 @@ class ChangepointFit(Fit):
         missing = int((~self._seen).sum())
         gaps = f" ({missing:,} missing)" if missing else ""
         first = f"Changepoints in {len(self._seen):,} points{gaps}, {self.family_name} family."
-        return "\n".join([first, *self.describe(self.describe_changes(self.changes, _MOST_ROWS), "python")])
+        table = self.describe_changes(self.changes, _MOST_ROWS) + summary.left_out(self, "fit.minor_changes")
+        return "\n".join([first, *self.describe(table, "python")])
 
     def verdict(self) -> str:
         if self.diagnostics.exact:

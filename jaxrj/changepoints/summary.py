@@ -70,6 +70,13 @@ def table(fit: "ChangepointFit", changes: Changes, most: int | None) -> list[str
     )
 
 
+def left_out(fit: "ChangepointFit", remedy: str) -> list[str]:
+    count = len(fit.minor_changes)
+    return [f"Not listed: {count:,} more, each under a tenth of the tenth largest. See {remedy}."] * bool(
+        count
+    )
+
+
 def background(fit: "ChangepointFit") -> list[str]:
     """What the general model allowed for."""
     lines, days = [], " days" * (fit.observed["x"].dtype.kind in "mM")

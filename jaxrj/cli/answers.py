@@ -48,12 +48,18 @@ def plain_report(fit: Any) -> Report:
 
 
 def changepoint_report(fit: Any, min_size: float | None = None, every: bool = False) -> Report:
+    from jaxrj.changepoints.summary import left_out
+
     changes = fit.changes_larger_than(min_size) if min_size else fit.changes
+    if every and not min_size:
+        changes = sorted([*changes, *fit.minor_changes], key=lambda change: change.index)
     table = fit.describe_changes(changes, None if every else _MOST_ROWS)
     if len(changes) > _MOST_ROWS and not every:
         table[-1] = f"These are the {_MOST_ROWS} largest of {len(changes):,}. Pass --all, or --min-size."
     if min_size:
         table.insert(0, f"Of these, changes in level of at least {min_size:g}:")
+    elif not every:
+        table += left_out(fit, "--all")
     lines = [f"{fit.family_name} family.", *fit.describe(table, "command")]
 
     def draw() -> Any:
@@ -62,6 +68,7 @@ def changepoint_report(fit: Any, min_size: float | None = None, every: bool = Fa
         return plot_changepoints(fit, fit.notes.get("x_label"), fit.notes.get("y_label"), changes, "command")
 
     fields = {"family": fit.family_name.lower(), "changes": [vars(change) for change in changes]}
+    fields |= {"minor_changes": [] if min_size or every else [vars(change) for change in fit.minor_changes]}
     fields |= {"periods": fit.periods, "outliers": np.flatnonzero(fit.outlier_probability > 0.5)}
     fields |= {"newest_unusual": fit.newest_unusual}
     fields |= {"coefficients": {name: values.mean(axis=0) for name, values in fit.coefficients.items()}}

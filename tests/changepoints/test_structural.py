@@ -108,6 +108,36 @@ def test_spikes_get_probabilities_and_gaps_keep_their_indices():
     assert np.isfinite(fit.signal).all()
 
 
+def test_one_point_does_not_flip_the_answer_by_sending_it_to_the_general_model():
+    crossed = 0
+    for size in (0.0, 0.7, 1.2, 2.0):
+        y = size * STEP + rng(2).normal(size=N)
+        plain, spiked = fitted(y), fitted(y + 12 * (T == 60))
+        crossed += plain.family_name != spiked.family_name
+        assert abs(plain.k_probability[0] - spiked.k_probability[0]) < 0.5
+    assert crossed >= 2
+
+
+def test_a_walk_with_heavy_tails_is_no_string_of_changes():
+    """Under normal steps, each of its largest would have to be a change."""
+    y = np.cumsum(rng().standard_t(2, N)) + 300 * STEP
+    assert [change.index for change in fitted(y).changes if change.probability > 0.9] == [140]
+
+
+def test_changes_that_many_others_dwarf_are_listed_apart():
+    large = 100.0 * (T // 20 % 2) + 0.2 * rng().standard_t(4, N)
+    fit = fitted(large + 9 * (T >= 50), model=jaxrj.Changepoints(families.Structural("identity"), period=()))
+    assert_changes(fit, range(20, N, 20))
+    assert [change.index for change in fit.minor_changes] == [50]
+    assert "fit.minor_changes" in str(fit)
+    assert len(fit.changes_larger_than(0)) == 12
+
+
+def test_a_small_step_is_listed_beside_a_few_huge_ones():
+    fit = fitted(2000 * STEP + 8 * (T >= 60) + rng().standard_t(4, N))
+    assert_changes(fit, [60, 140])
+
+
 def test_units_do_not_matter():
     y = NOISES["a line under skewed noise"](rng()) + 5 * STEP
     model = jaxrj.Changepoints(families.Structural("identity"))
@@ -128,6 +158,13 @@ def test_the_shortest_and_dullest_series(y):
     fit = fitted(y, model=jaxrj.Changepoints(families.Structural(), period=()))
     assert np.isfinite(fit.signal).all()
     assert str(fit)
+
+
+def test_changes_that_the_prior_demands_are_kept():
+    y = np.repeat([0, 8, 0], N // 3) + rng().standard_t(2, N)
+    fit = fitted(y, model=jaxrj.Changepoints(count=jaxrj.priors.UniformCount(2, 5)))
+    assert fit.draws["k"].min() == 2
+    assert_changes(fit, [80, 160])
 
 
 def test_limits_on_the_changes_hold():

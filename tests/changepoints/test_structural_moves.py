@@ -14,8 +14,10 @@ from scipy import special
 import jaxrj
 from jaxrj import families, priors
 from jaxrj.changepoints import spacing
-from jaxrj.changepoints.structural import kalman, passes, shifts, simulate, windows
+from jaxrj.changepoints.structural import kalman, passes, shifts, shocks, simulate, windows
+from jaxrj.changepoints.structural.background import Background, Point
 from jaxrj.changepoints.structural.results import Units
+from jaxrj.changepoints.structural.state import COEFFICIENT
 from jaxrj.jump import compiled
 from jaxrj.jump.stream import Stream, key_of
 
@@ -78,6 +80,7 @@ def features(state, weight):
         state.values - state.level - state.trend - state.memory - jax.vmap(lambda s: s.regression)(state)
     ) * seen
     changes = state.marks > 0
+    moves = np.abs(np.diff(state.level, axis=1, prepend=state.level[:, :1]) - state.jumps)
     found = {
         "k": state.k,
         "no change": state.k == 0,
@@ -88,6 +91,9 @@ def features(state, weight):
         "neighbours": (changes[:, 1:] & changes[:, :-1]).sum(axis=1),
         "small jumps": (state.level_marks == 1).sum(axis=1),
         "large jumps": (state.level_marks == 2).sum(axis=1),
+        "shocks": state.shocks.mean(axis=1),
+        "shocks where the level moves most": np.take_along_axis(state.shocks, moves.argmax(1)[:, None], 1),
+        "shocks at jumps": np.sum(state.shocks * (state.level_marks > 0), axis=1),
         "noise marks": state.noise_marks.sum(axis=1),
         "term marks": state.term_marks.sum(axis=2),
         "jumps": tamed(np.abs(state.jumps).sum(axis=1)),
@@ -109,6 +115,21 @@ def features(state, weight):
     return {name: np.asarray(values, float).reshape(REPLICATES, -1) for name, values in found.items()}
 
 
+def redraw_shocks(stream, state, data):
+    """For noise with one component."""
+    model = Background.of(data, 0, False, True, jax.numpy.concatenate([state.free, state.term_free[0]]))
+    precision = data.weight * state.precision / state.mixture.sds**2
+    points = Point(
+        state.values - state.mixture.means, precision, 0 * data.elapsed, data.elapsed, state.shocks
+    )
+    options = state.level_marks + COEFFICIENT * state.term_marks[0]
+    drawn, options, marks, k = shocks.resample(stream, model, points, options, state.marks, state.k)
+    columns = passes.each(stream, options.shape[1], 1)
+    level, trend, jumps, path, _ = model.draw_paths(columns, points._replace(shock=drawn), options)
+    state = state._replace(shocks=drawn, level_marks=options % COEFFICIENT, marks=marks, k=k)
+    return state._replace(level=level, trend=trend, jumps=jumps, paths=path[None])
+
+
 def alone(move):
     """A step of one move. In a whole step, the paths that are drawn next would hide its faults."""
 
@@ -116,12 +137,9 @@ def alone(move):
         state, stream = jax.tree.map(lambda x: jax.numpy.moveaxis(x, 0, -1), states), Stream.from_key(keys)
         residuals = state.residuals(0) - state.memory
         if move == "lift":
-            state = shifts.lift(
-                passes.each(stream, 1, 1),
-                state,
-                residuals,
-                data._replace(level_variances=(None, 3.5**2, 7.0**2)),
-            )
+            state = shifts.lift(passes.each(stream, 1, 1), state, residuals, data)
+        elif move == "shocks":
+            state = redraw_shocks(stream, state, data)
         else:
             state = shifts.shift(
                 stream, state, residuals, windows.draw_cuts(stream, data.n, tuning.cuts), data
@@ -139,7 +157,10 @@ def largest_shifts(model, move=None):
         lower, upper, weight = (np.moveaxis(part[..., 0], 0, -1) for part in observed)
         data = data._replace(lower=lower, upper=upper, weight=weight, censored=(upper > lower).any())
         # A root that isn't symmetric, so that a transposed one would show.
-        root = np.linalg.cholesky(0.3 * np.eye(7) + 0.1)[None, :, :, None, None] + 0 * start.tuning.root
+        root = (
+            np.linalg.cholesky(0.3 * np.eye(start.tuning.root.shape[1]) + 0.1)[None, :, :, None, None]
+            + 0 * start.tuning.root
+        )
         inverse = np.moveaxis(np.linalg.inv(np.moveaxis(root, (1, 2), (3, 4))), (3, 4), (1, 2))
         tuning = start.tuning._replace(root=root, inverse_root=inverse)
         step, moved = compiled.jit(alone(move) if move else sampler.step_chains), states
@@ -173,9 +194,21 @@ def test_steps_keep_the_joint_distribution(name):
 
 @pytest.mark.parametrize("move", ["shift", "lift"])
 def test_a_move_alone_keeps_it_too(move):
-    """At a spread of 7, a small jump has only one size to choose from."""
     family = families.Structural(responses=[families.Response(spread=7.0)], harmonics=[], factors=0)
     found = largest_shifts(jaxrj.Changepoints(family, priors.Poisson(3.0), period=()), move)
+    assert max(found.values()) < 4.5, found
+
+
+def test_shocks_keep_it_where_they_rival_jumps(monkeypatch):
+    """The usual prior seldom has a wander that shows, so here it always does, with shocks as large as
+    jumps."""
+    for name, value in ("_RARITY", 0.3), ("_FASTEST", 0.5), ("_LARGEST_SHOCK", 0.3):
+        monkeypatch.setattr(f"jaxrj.changepoints.structural.design.{name}", value)
+    responses = [families.Response(spread=10.0)] * 2
+    family = families.Structural(
+        responses=responses, harmonics=[], factors=0, components=1, autocorrelated=False
+    )
+    found = largest_shifts(jaxrj.Changepoints(family, priors.Poisson(3.0), period=()), "shocks")
     assert max(found.values()) < 4.5, found
 
 

@@ -24,7 +24,8 @@ from jaxrj.run.record import Arrays, Record
 if TYPE_CHECKING:
     from jaxrj.changepoints.model import Changepoints
 
-_WORK = 7e6  # after which a run on one column gives up: under 30 CPU seconds for two blocks of chains
+_WORK = 5.5e6  # after which a run gives up: under 30 CPU seconds for two blocks of chains
+_LARGE = 5000  # values, past which it is given longer
 _FEWEST_STEPS, _MOST_STEPS = 80, 2048
 _SMALLEST_SIZE = 512  # every shorter series shares one compiled program
 _OPEN = 1e3  # in spreads: how far an interval with no end reaches
@@ -52,7 +53,7 @@ class StructuralProblem:
             warmup=(4, 6, 10),
             first_check=24,
             most_steps=int(
-                np.clip(_WORK * len(self.family.responses) ** 0.5 / cost, _FEWEST_STEPS, _MOST_STEPS)
+                np.clip(_WORK * max(values / _LARGE, 1) ** 0.5 / cost, _FEWEST_STEPS, _MOST_STEPS)
             ),
             snapshot_bytes=2**26,
             whole_states=int(np.clip(2**22 / values / (4 + len(self.design.terms)), 1, 256)),

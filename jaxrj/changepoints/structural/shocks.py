@@ -46,8 +46,9 @@ def resample(
 
     def go_forward(t: Array, carry: Any, given: Any) -> Any:
         (message, previous, k), (point, option, here, (backward, following)) = carry, given
-        size, (u, v) = option % COEFFICIENT, streams.uniforms_at(t, 2)
-        free = jnp.arange(columns)[:, None] == (first + t) % columns
+        size, (u, v, w) = option % COEFFICIENT, streams.uniforms_at(t, 3)
+        needed = (here == 1) & (take(prior.log_weight, k - 1) == -jnp.inf)  # to keep k within its prior
+        free = (jnp.arange(columns)[:, None] == (first + t) % columns) & ~needed
         others = here - jnp.sum(free & (size > 0), axis=0, dtype=jnp.int32)
         k -= (here > 0) & (others == 0)
         birth = take(prior.log_weight, k + 1) - take(prior.log_weight, k) + prior.discount
@@ -58,20 +59,23 @@ def resample(
         system = model.system(t, point._replace(shock=0 * size), option - size)
         message = kalman.predict(message, system)
         (gradient, _), (information, *_) = kalman.score(message, backward)
-        # Beside a jump the shock is not weighed: it stays, or comes from its prior (Carlin and Chib 1995).
-        beside = jnp.where(size > 0, point.shock, passes.choose(u, list(SHOCK_PROBABILITIES)))
+        # Beside a jump only two shocks are weighed: the present one, and otherwise draws from their prior
+        # (Carlin and Chib 1995).
+        beside, other = (passes.choose(each, list(SHOCK_PROBABILITIES)) for each in (u, w))
+        beside = jnp.where(size > 0, point.shock, beside)
         usual = model.wander * point.elapsed
         variances = [usual * (factor - 1) for factor in factors]
-        variances += [usual * (model.inflation(beside) - 1) + each for each in data.level_variances[1:]]
+        for shock in beside, other:
+            variances += [usual * (model.inflation(shock) - 1) + each for each in data.level_variances[1:]]
         exponents, shrinkages = gain(gradient, jnp.maximum(information, 0.0), once(jnp.stack(variances)))
-        exponents = once(exponents + jnp.stack([0 * usual for _ in shocks] + [log_odds] * 2))
-        odds = jnp.append(SHOCK_PROBABILITIES, jnp.full(2, data.level_odds))[:, None, None]
+        exponents = once(exponents + jnp.stack([0 * usual for _ in shocks] + [log_odds] * 4))
+        odds = jnp.append(SHOCK_PROBABILITIES, jnp.full(4, data.level_odds / 2))[:, None, None]
         weights = once(passes.exp(exponents - exponents.max(axis=0)) * jnp.sqrt(shrinkages) * odds)
         chosen = once(passes.choose(v, list(weights)))
 
-        kept = ~free & (size > 0)
-        size = jnp.where(kept, size, jnp.maximum(chosen - shocks[-1], 0))
-        shock = once(jnp.where(size > 0, beside, chosen))
+        kept, jump = ~free & (size > 0), chosen - len(shocks)
+        size = jnp.where(kept, size, jnp.where(jump < 0, 0, 1 + (jump & 1)))
+        shock = once(jnp.where(size > 0, jnp.where(jump < 2, beside, other), chosen))
         added = usual * (model.inflation(shock) - 1) + model.jump(size)[0]
         message = kalman.update(kalman.widened(message, [once(added)]), system)[0]
         here = others + jnp.sum(free & (size > 0), axis=0, dtype=jnp.int32)

@@ -63,7 +63,7 @@ class Data(NamedTuple):
     weight: Any  # (size, columns, 1): a known factor in the noise's precision, and 0 in a gap
     censored: Any  # whether any interval is wider than a point
     level_variances: Any  # each (columns, 1): of the first level, a small jump and a large one
-    shock_variance: Any  # (columns, 1): the most that a shock can make of a step of the wander
+    shock_variance: Any  # (columns, 1): the most that a shock can make of the wander's, in a unit of time
     level_odds: Any  # of a mark of either size
     changes: ChangePrior
     noise: NoisePrior
