@@ -293,3 +293,12 @@ def test_tempering_gives_the_same_answer():
     fit = jaxrj.sample(jaxrj.Changepoints(k_max=8), y, tempering=True, chains=8, warmup=32, draws=32)
     assert_changes(fit, [140])
     assert fit.k_probability[1] > 0.8
+
+
+def test_skewed_noise_that_adds_is_not_taken_for_noise_that_multiplies():
+    def power(y):
+        return jaxrj.Changepoints(families.Structural(), period=()).bind(y).family.responses[0].power
+
+    noises = rng().exponential(size=(20, N))
+    assert sum(power(T / 40 + 3 * STEP + noise) == 1 for noise in noises) >= 15
+    assert sum(power(np.exp(T / 80 + STEP) * (0.2 + noise)) == 0 for noise in noises) >= 15

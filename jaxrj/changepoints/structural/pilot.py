@@ -19,6 +19,7 @@ from jaxrj.priors.settings import replace
 _POWERS = {"identity": 1.0, "sqrt": 0.5, "log": 0.0}
 # A link that is harder to read must fit better, by this much in log likelihood.
 _COSTS = {1.0: 0.0, 0.0: 1.0, 0.5: 3.0, 0.25: 5.0, 0.75: 5.0}
+_PREDICTORS = (1, 0), (9, 2)  # so many earlier values, and the rank of the one that predicts
 _SEARCHED_COLUMNS = 6
 _LONGEST = 2**14  # points on which links are compared
 _MOST_FACTORS = 4
@@ -83,7 +84,8 @@ def _log_likelihood(errors: NDArray[Any]) -> float:
 
 
 def _merit(column: Series, response: Response, design: NDArray[Any]) -> float:
-    """The log likelihood of y when each transformed value is predicted from the one before."""
+    """The log likelihood of y when each transformed value is predicted from those before: the last one, or
+    the lower quartile of several, whichever does better."""
     share = 0.02 + 0.96 * dither(column.y)
     z = response.inside(column.y, share, column.data)
     step = 1e-6 * (
@@ -94,10 +96,12 @@ def _merit(column: Series, response: Response, design: NDArray[Any]) -> float:
     if response.link == "power" and response.power == 1:
         slopes = np.ones(len(z)) / column.data.get("exposure", 1.0)
     variances = 1 / (response.weights(column.data) * np.ones(len(z)))
-    sds = np.sqrt(variances[1:] + variances[:-1])
-    errors = np.diff(z - design @ regress(z, design)) / sds
-    cost = _COSTS[response.power] if response.link == "power" else _COSTS[0.0]
-    return _log_likelihood(errors) + float(np.log(slopes[1:] / sds).sum()) - cost
+    rest, merits = z - design @ regress(z, design), []
+    for width, rank in _PREDICTORS:
+        sds = np.sqrt(variances[1:] + variances[:-1] / width)
+        recent = ndimage.rank_filter(rest, rank, width, mode="nearest", origin=width // 2)
+        merits.append(_log_likelihood((rest[1:] - recent[:-1]) / sds) + float(np.log(slopes[1:] / sds).sum()))
+    return max(merits) - (_COSTS[response.power] if response.link == "power" else _COSTS[0.0])
 
 
 def _kind(column: Series) -> Response:
