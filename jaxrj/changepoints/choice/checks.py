@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage, special
 
-from jaxrj.changepoints.choice.search import Assessment
+from jaxrj.changepoints.choice.search import Assessment, log_prior
 from jaxrj.changepoints.families import Exponential, Poisson
 from jaxrj.changepoints.families.base import segment_means
 from jaxrj.changepoints.families.criticism import correlations
@@ -113,15 +113,15 @@ def wanders(found: Assessment, slack: float = 0.0) -> bool:
     places = np.minimum(1 + 8 / (jumps**2 + 1e-9), information)
     # A jump is judged by the size of the others, so a small one counts for less alone, or beside large ones.
     variances = (jumps @ jumps - jumps**2 + _JUMP**2) / max(len(jumps), 1)
-    costs = np.log(n / max(len(jumps), 1) / places) + 0.5 * (
-        np.log1p(variances * information) + jumps**2 / variances
-    )
+    costs = 0.5 * (np.log1p(variances * information) + jumps**2 / variances) - np.log(places)
     order, worst = np.argsort(np.abs(jumps)), _log_wander_factor(left / sd, edges) - _MARGIN
     for count in (
         np.unique(len(jumps) + 1 - np.geomspace(1, len(jumps), 8).round().astype(int)) if len(jumps) else ()
     ):
         rest = (y - segment_means(y, kept := np.delete(edges, order[:count] + 1))) / sd
         steps = 0.5 * (rest @ rest - n) - costs[order[:count]].sum()
-        worst = max(worst, _log_wander_factor(rest, kept) - steps + _MARGIN)
+        steps += log_prior(edges[1:-1], n) - log_prior(kept[1:-1], n)
+        # The margin is for doubt about the whole answer, so doubt about part of it gets that part.
+        worst = max(worst, _log_wander_factor(rest, kept) - steps + _MARGIN * count / len(jumps))
     # Steps in a hard floor are far better evidenced than this normal approximation knows.
-    return worst > slack + 1.5 * _MARGIN * isinstance(found.family, Exponential)
+    return worst > slack + _MARGIN * (1 + len(jumps)) * isinstance(found.family, Exponential)

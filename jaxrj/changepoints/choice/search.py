@@ -38,7 +38,7 @@ def _bare(family: Family, series: Series) -> Target:
     return Target(family, family.tables(series, n), n, 1, np.zeros(n + 1), None)
 
 
-def _log_prior(changes: NDArray[Any], n: int) -> float:
+def log_prior(changes: NDArray[Any], n: int) -> float:
     """Of a segmentation, under the default count and spacing."""
     k = len(changes)
     ways = spacing.log_normaliser("spread", n, np.array(k), 1)
@@ -55,7 +55,7 @@ class Search:
 
     def assess(self, changes: NDArray[Any], free: NDArray[Any]) -> Assessment:
         """With the shared parameters integrated out by Laplace's method, from a start at `free`."""
-        total, modes = _log_prior(changes, self.n), []
+        total, modes = log_prior(changes, self.n), []
         for part, start in zip(self.parts, np.split(free, len(self.parts)), strict=True):
             mode, spread = evaluate.locate(part, start, changes)
             total += evaluate.parameter_density(part, changes, mode[None])[0]
