@@ -124,4 +124,4 @@ def wanders(found: Assessment, slack: float = 0.0) -> bool:
         # The margin is for doubt about the whole answer, so doubt about part of it gets that part.
         worst = max(worst, _log_wander_factor(rest, kept) - steps + _MARGIN * count / len(jumps))
     # Steps in a hard floor are far better evidenced than this normal approximation knows.
-    return worst > slack + _MARGIN * (1 + len(jumps)) * isinstance(found.family, Exponential)
+    return worst > slack + (_MARGIN + len(jumps)) * isinstance(found.family, Exponential)

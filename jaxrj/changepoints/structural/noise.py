@@ -5,7 +5,9 @@ import math
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
+from numpy.typing import NDArray
 from scipy import special
 
 from jaxrj.changepoints.structural import passes
@@ -16,6 +18,7 @@ from jaxrj.jump.padded import take
 from jaxrj.jump.stream import Stream
 
 SHAPE = 1.0  # between changes in the noise, its precision has a factor that is Gamma(SHAPE, SHAPE)
+TRIM = 3.5
 _HALVINGS = 32
 
 
@@ -60,10 +63,30 @@ def median(mixture: Mixture) -> Any:
     return functools.reduce(lambda ends, turn: halve(turn, ends), range(_HALVINGS), ends)[0]
 
 
-def describe(far: Any, near: Any) -> tuple[Any, Any]:
-    """From the mean log distance between values far apart, and between neighbours: for normal noise, its
-    standard deviation and its correlation at lag 1. Outliers barely move either."""
-    return math.exp(0.5772157 / 2) * elementary.exp(far), 1 - elementary.exp(2 * (near - far))
+def describe(residuals: Any, seen: Any) -> tuple[Any, Any]:
+    """The standard deviation and the correlation at lag 1 of noise whose median is 0. Values beyond `TRIM`
+    rough sds are left out, so outliers barely move either."""
+    xp, squares = namespace(residuals), residuals**2 + 1e-18
+
+    def mean(values: Any, used: Any) -> Any:
+        return xp.where(used, values, 0.0).sum(axis=0) / xp.maximum(used.sum(axis=0), 1)
+
+    rough = 2 * elementary.exp(np.euler_gamma + mean(elementary.log(squares), seen))
+    kept = seen & (squares < TRIM**2 * rough)
+    centred, both = residuals - mean(residuals, kept), kept[1:] & kept[:-1]
+    power = mean(centred[1:] ** 2 + centred[:-1] ** 2, both) / 2 + 1e-18
+    size = xp.sqrt((mean(centred**2, kept) + 1e-18) / trimmed_variance(np.ones(1)))
+    return size, mean(centred[1:] * centred[:-1], both) / power
+
+
+def trimmed_variance(variances: NDArray[Any]) -> NDArray[Any]:
+    """What trimming leaves of the variance of normal values whose own `variances` run along the first
+    axis."""
+    ends = TRIM**2 * np.exp(np.log(variances).mean(axis=0)) / variances
+    inside = special.erf(np.sqrt(ends / 2))
+    return np.sum(variances * (inside - np.sqrt(2 / np.pi * ends) * np.exp(-ends / 2)), 0) / inside.sum(
+        axis=0
+    )
 
 
 def impute(

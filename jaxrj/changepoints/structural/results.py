@@ -10,11 +10,12 @@ from scipy import special
 from jaxrj.changepoints import criticism
 from jaxrj.changepoints.families.response import BOOLEAN, Response
 from jaxrj.changepoints.structural.design import Design
+from jaxrj.changepoints.structural.noise import trimmed_variance
 from jaxrj.changepoints.structural.state import SHARED, State
 from jaxrj.run.record import Arrays
 
 _CHECKED_DRAWS = 5
-_PAIRS = 32
+_PLACES = 32
 _POOL = 4096  # draws of the noise that are kept for predictions
 
 
@@ -50,16 +51,17 @@ def aspects(design: Design) -> list[str]:
 def _noise_sizes(
     n: int, locations: NDArray[Any], variances: NDArray[Any], overall: NDArray[Any]
 ) -> NDArray[Any]:
-    """Each segment's, from their relative `variances` and the `overall` size, which the sampler measures
-    between points half the series apart."""
+    """Each segment's, from their relative `variances` and the `overall` size, which is as
+    `noise.describe` measures it."""
 
     def at(t: float) -> NDArray[Any]:
         segment = np.sum((locations >= 0) & (locations <= t), axis=2)
         return np.take_along_axis(variances, segment[..., None, None], axis=2)
 
-    places = (np.arange(_PAIRS) + 0.5) * n / (2 * _PAIRS)
-    typical = np.exp(sum(np.log((at(t) + at(t + n / 2)) / 2) for t in places) / _PAIRS)
-    return overall[:, :, None] * np.sqrt(variances / typical)
+    if np.ptp(variances) == 0:
+        return overall[:, :, None] + 0 * variances
+    typical = trimmed_variance(np.array([at(t) for t in (np.arange(_PLACES) + 0.5) * n / _PLACES]))
+    return overall[:, :, None] * np.sqrt(variances / typical * trimmed_variance(np.ones(1)))
 
 
 def segments(design: Design, units: Units, snapshots: Arrays, noise: NDArray[Any]) -> Arrays:

@@ -198,24 +198,18 @@ class StructuralSampler(Observing):
         )
 
     def _summarise(self, state: State, data: Data) -> State:
-        residuals, zero = state.residuals(self.factors), 0 * state.level[0]
-
         def add(t: Array, carry: Any, given: Any) -> Any:
-            (rank, jumped, sums), (marks, residual, weight, smooth, jump) = carry, given
+            (rank, jumped, total, squares), (marks, smooth, jump) = carry, given
             rank, jumped = rank + (marks > 0), jumped + jump
-            terms = [smooth - jumped, (smooth - jumped) ** 2]
-            for lag in (data.n // 2, 1):
-                other, known = passes.row((residuals, data.weight), (t + lag) % data.n)
-                both = weight * known > 0
-                terms += [1.0 * both, jnp.where(both, passes.log(jnp.abs(residual - other) + 1e-9), 0.0)]
-            return (rank, jumped, [total + term for total, term in zip(sums, terms, strict=True)]), rank
+            return (rank, jumped, total + smooth - jumped, squares + (smooth - jumped) ** 2), rank
 
-        start = jnp.zeros_like(state.k), state.level[0], [zero] * 6
-        given = state.marks, residuals, data.weight, state.level + state.trend + state.memory, state.jumps
-        (*_, (total, squares, *pairs)), rank = passes.along(add, start, given, data.n)
-        found = noise.describe(*(logs / jnp.maximum(count, 1) for count, logs in (pairs[:2], pairs[2:])))
+        start = jnp.zeros_like(state.k), state.level[0], 0 * state.level[0], 0 * state.level[0]
+        given = state.marks, state.level + state.trend + state.memory, state.jumps
+        (*_, total, squares), rank = passes.along(add, start, given, data.n)
+        centre = noise.median(state.mixture)
+        found = noise.describe(once(state.residuals(self.factors) - centre), data.weight > 0)
         wander = jnp.sqrt(jnp.maximum(squares / data.n - (total / data.n) ** 2, 1e-20))
-        statistics = [noise.median(state.mixture), *found, wander, self._log_scale(state, data)]
+        statistics = [centre, *found, wander, self._log_scale(state, data)]
         return state._replace(rank=rank, statistics=jnp.stack(statistics))
 
     def observe(self, state: State, data: Data) -> Observation:

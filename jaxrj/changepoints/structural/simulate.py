@@ -124,8 +124,7 @@ def draw(
     state, units = draw_state(rng, design, locations, design.weights(data)), Units(design, data)
     centre = noise.median(state.mixture)
     residuals, scales = state.residuals(design.family.factors), np.array([r.noise for r in design.responses])
-    distances = (np.abs(residuals - np.roll(residuals, -lag, axis=0)) for lag in (design.n // 2, 1))
-    size, correlation = noise.describe(*(np.log(each + 1e-9).mean(axis=0) for each in distances))
+    size, correlation = noise.describe(residuals - centre, np.ones(residuals.shape, bool))
     parameters = {"noise": size * scales, "correlation": correlation}
     if design.family.plain and not data:
         parameters = {"noise": state.mixture.sds[0] * scales}
