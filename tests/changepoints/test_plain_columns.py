@@ -30,13 +30,12 @@ def log_evidence(y, marks):
     variances = np.geomspace(0.1, 300, 200) ** 2
     log_prior = -0.5 * np.log(variances) - 0.125 / variances  # InverseGamma(1/2, 1/8), on the log scale
     log_prior[0] -= np.log(2)
-    terms = []
-    for small in np.geomspace(3.5, 10, 6):
-        sds = np.append(40, np.array([0, small, 20])[list(marks)])
-        values, vectors = np.linalg.eigh((steps * sds**2 @ steps.T)[seen][:, seen])
-        total = values + variances[:, None]
-        terms.append(log_prior - 0.5 * np.sum(np.log(total) + (y[seen] @ vectors) ** 2 / total, axis=1))
-    return special.logsumexp(terms)
+    sds = np.append(40, np.array([0, 4, 20])[list(marks)])
+    values, vectors = np.linalg.eigh((steps * sds**2 @ steps.T)[seen][:, seen])
+    total = values + variances[:, None]
+    return special.logsumexp(
+        log_prior - 0.5 * np.sum(np.log(total) + (y[seen] @ vectors) ** 2 / total, axis=1)
+    )
 
 
 def exact():

@@ -162,7 +162,7 @@ def test_the_shortest_and_dullest_series(y):
 
 def test_changes_that_the_prior_demands_are_kept():
     y = np.repeat([0, 8, 0], N // 3) + rng().standard_t(2, N)
-    fit = fitted(y, model=jaxrj.Changepoints(count=jaxrj.priors.UniformCount(2, 5)))
+    fit = fitted(y, model=jaxrj.Changepoints(count=jaxrj.priors.UniformCount(2), k_max=5))
     assert fit.draws["k"].min() == 2
     assert_changes(fit, [80, 160])
 
