@@ -13,6 +13,7 @@ MOST_HARMONICS = 96
 _MOST_CYCLES = 4
 _FEWEST_TURNS = 3.0  # fewer can't be told from changes, unless the calendar suggests the period
 _MOST_SKIPPED = 24  # the highest harmonic that a cycle's strongest may be
+_LOW = 4  # the highest harmonic that is never a cycle of its own
 _OVERSAMPLING = 8
 _LONGEST = 2**16  # points that are searched
 _SURE = 4.0  # the log odds that a cycle needs
@@ -204,12 +205,19 @@ def find(
     limit = 2 * np.quantile(np.abs(np.diff(z)), 0.75) or np.inf
     whole = _Spectrum(x, np.diff(middle + (z - middle).clip(-limit, limit)))
 
+    def sharp(period: float) -> bool:
+        """Whether it has so many harmonics that a peak near any of them is likely to be its own."""
+        return len(whole.shown(period)) > 2
+
     def left() -> _Spectrum:
         if not cycles:
             return whole
-        taken = np.concatenate(frequencies([Cycle(*each) for each in cycles.items()]))
-        shown = np.concatenate([whole.shown(period) / period for period in cycles])
-        return _Spectrum(x, whole.moves - whole.regress(taken), shown)
+        own = frequencies([Cycle(*each) for each in cycles.items()])
+        shown = [
+            each if sharp(p) else np.append(whole.shown(p), 1) / p
+            for p, each in zip(cycles, own, strict=True)
+        ]
+        return _Spectrum(x, whole.moves - whole.regress(np.concatenate(own)), np.concatenate(shown))
 
     def add(period: float, spectrum: _Spectrum) -> None:
         count = max(spectrum.assess(period)[1] * 3 // 2 + 3, cycles.get(period, 0))
@@ -224,10 +232,17 @@ def find(
         period = best
         for other in cycles:  # it may be one more harmonic of a cycle in hand
             order = round(other / period)
-            if 0 < order <= most_harmonics(other, x) and abs(order / other - 1 / period) < 0.15 / x[-1]:
+            turns = abs(order / other - 1 / period) * x[-1]
+            if 0 < order <= most_harmonics(other, x) and turns < (1.0 if sharp(other) else 0.15):
                 cycles[other] = min(max(cycles[other], 2 * order), most_harmonics(other, x))
                 break
         else:
+            for other in cycles.keys() - set(calendar):  # or one in hand may be its low harmonic
+                if (
+                    1 < (order := round(period / other)) <= _LOW
+                    and abs(order / period - 1 / other) < 1 / x[-1]
+                ):
+                    cycles[period] = max(order * cycles.pop(other), cycles.get(period, 0))
             add(period, spectrum)
             for part in calendar:
                 if part < period and (period / part) % 1 == 0 and spectrum.assess(part)[0] > 2 * _CLEAR:
