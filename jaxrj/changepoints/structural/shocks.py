@@ -82,6 +82,6 @@ def resample(
         carry = message, jnp.where(here > 0, t, previous), k + ((here > 0) & (others == 0))
         return carry, (shock, option - option % COEFFICIENT + size, here)
 
-    start = model.blank, jnp.zeros_like(k), k
-    (*_, k), drawn = passes.along(go_forward, start, (points, options, marks, later), data.n)
+    outset = model.blank, jnp.zeros_like(k), k
+    (*_, k), drawn = passes.along(go_forward, outset, (points, options, marks, later), data.n)
     return *drawn, k
