@@ -17,6 +17,13 @@ def fingerprint(value: Any) -> str:
     return json.dumps(encode(value), sort_keys=True, default=lambda other: type(other).__qualname__)
 
 
+def _stated(text: str) -> Any:
+    """A fingerprint less the fields that are None, so that a later release's new options don't change it."""
+    return json.loads(
+        text, object_hook=lambda fields: {name: x for name, x in fields.items() if x is not None}
+    )
+
+
 class Ledger:
     """`results` maps a piece of work to what it gave. With no path, nothing is kept."""
 
@@ -42,8 +49,16 @@ class Ledger:
 
     def require(self, name: str, value: Any) -> None:
         """Note a setting, and refuse a file in which it was something else."""
-        if self._path and self._settings.setdefault(name, fingerprint(value)) != fingerprint(value):
+        now = fingerprint(value) if self._path else None
+        if now and (was := self._settings.setdefault(name, now)) != now and _stated(was) != _stated(now):
             raise self._refuse(f"belongs to a study that differs in its {name}")
+
+    def require_same_options(self, name: str, value: Any) -> None:
+        """Refuse a file from a release in which this setting had other options, even if they are left out."""
+        if self._path and self._settings[name] != fingerprint(value):
+            raise self._refuse(
+                f"can't be extended, as its {name} had other defaults in the jaxrj that began it"
+            )
 
     def add(self, key: str, result: Any) -> None:
         self.results[key] = result

@@ -86,6 +86,8 @@ def study(
             for batch in batches(replicates):
                 for name, model in models.items():
                     if (key := f"{label} {name!r} {batch}") not in ledger.results:
+                        if getattr(model, "family", True) is None:  # or two defaults would share one mean
+                            ledger.require_same_options(f"model {name!r}", model)
                         truths = {i: truths[i] if i in truths else simulated(setting, i) for i in batch}
                         own_seed = seed_for(seed, label, batch.start)
                         ledger.add(key, _score_batch(model, truths, scorers, own_seed, sampling))
