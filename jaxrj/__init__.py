@@ -12,10 +12,10 @@ if TYPE_CHECKING:
     from jaxrj import components, families, kernels, marginals, moves, priors
     from jaxrj.changepoints.exact import exact
     from jaxrj.changepoints.model import Changepoints
-    from jaxrj.cli.reading import read_series
     from jaxrj.custom.algorithm import rjmcmc
     from jaxrj.custom.check import check_move
     from jaxrj.custom.model import Model
+    from jaxrj.files import read_columns, read_groups, read_series
     from jaxrj.loading import load
     from jaxrj.measures.correlation import autocorrelation, correlation
     from jaxrj.measures.filtering import particle_filter
@@ -43,7 +43,9 @@ _HOMES = {
     "intensity": "measures.intensities",
     "load": "loading",
     "particle_filter": "measures.filtering",
-    "read_series": "cli.reading",
+    "read_columns": "files",
+    "read_groups": "files",
+    "read_series": "files",
     "rjmcmc": "custom.algorithm",
     "sample": "run.driver",
     "sample_many": "run.many",
@@ -72,6 +74,8 @@ __all__ = [
     "moves",
     "particle_filter",
     "priors",
+    "read_columns",
+    "read_groups",
     "read_series",
     "rjmcmc",
     "sample",

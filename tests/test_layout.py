@@ -10,7 +10,7 @@ import pytest
 import jaxrj
 
 ROOT = Path(jaxrj.__file__).parent
-LAYERS = {"priors": 0, "jump": 1, "run": 2, "changepoints": 3, "measures": 3, "custom": 3}
+LAYERS = {"priors": 0, "files": 0, "jump": 1, "run": 2, "changepoints": 3, "measures": 3, "custom": 3}
 LAYERS |= {"studies": 4, "plots": 5, "cli": 6}
 
 

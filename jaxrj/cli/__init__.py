@@ -1,1 +1,1 @@
-"""The edge that faces a terminal: commands, and reading files."""
+"""The edge that faces a terminal: commands and their reports."""

@@ -11,7 +11,7 @@ from jaxrj.cli.outputs import Outputs
 from jaxrj.cli.process import BAD_INPUT, say, start_jax, warn
 
 if TYPE_CHECKING:
-    from jaxrj.cli.reading import Series
+    from jaxrj.files import Series
 
 _FAMILIES: tuple[str, ...] = (
     "auto",
@@ -85,16 +85,16 @@ def changepoints(
 
     With --by, --plot fit.png writes fit-LABEL.png for each group, and --save does likewise.
     """
-    from jaxrj.cli import reading, reports
+    from jaxrj.cli import reports
 
     outputs = Outputs(file, common.plot, common.save)
     data = {name: given for name, given in (("exposure", exposure), ("trials", trials)) if given}
     name, periods = _family_name(family.value, data, transform), _periods(period)
     data |= {f"covariate:{each}": each for each in covariate or ()}
     if by is None:
-        groups = {"": reading.read_series(file, column, time, data=data, **common.reading)}
+        groups = {"": jaxrj.read_series(file, column, time, data=data, **common.reading)}
     else:
-        groups = reading.read_groups(file, by, column, time, data=data, **common.reading)
+        groups = jaxrj.read_groups(file, by, column, time, data=data, **common.reading)
     files = {"": outputs} if by is None else outputs.for_groups(groups)
     if name == "binomial" and not trials and any((series.y > 1).any() for series in groups.values()):
         raise ValueError(

@@ -29,7 +29,7 @@ def demo(
     """
     import numpy as np
 
-    from jaxrj.cli.reading import read_series
+    from jaxrj.files import read_series
 
     if out is None:
         out = Path("jaxrj-demo" if os.access(".", os.W_OK) else tempfile.mkdtemp(prefix="jaxrj-demo-"))

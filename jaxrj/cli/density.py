@@ -27,12 +27,12 @@ def density(
     """
     import numpy as np
 
-    from jaxrj.cli import reading, reports
+    from jaxrj.cli import reports
 
     outputs = Outputs(file, common.plot, common.save)
     if len({name.strip().casefold() for name in (y, *x)}) <= len(x):
         raise ValueError("--y and each --x must name different columns.")
-    columns = reading.read_columns(file, [y, *x], **common.reading)
+    columns = jaxrj.read_columns(file, [y, *x], **common.reading)
     if columns[y].dtype.kind == "M":
         raise ValueError(f"Column {y!r} holds dates. --y needs a column of numbers.")
     placed = ~np.any([np.isnan(columns[name]) for name in x], axis=0)

@@ -16,7 +16,7 @@ def option(name: str, metavar: str | None, text: str, **settings: Any) -> Any:
 
 File = Annotated[
     str,
-    typer.Argument(metavar="FILE", help="A CSV or other delimited table, or Parquet; - is standard input."),
+    typer.Argument(metavar="FILE", help="Delimited text, JSON, a workbook or Parquet; - is standard input."),
 ]
 Time = Annotated[
     str | None, option("--time", "NAME", "The column of times, or none to keep the order of the rows.")
@@ -30,6 +30,7 @@ Missing = Annotated[
 Decimal = Annotated[str | None, option("--decimal", ".|,", "The decimal mark, where 1.234 could be either.")]
 DayFirst = Annotated[bool | None, option("--day-first/--month-first", None, "How to read 01/02/2024.")]
 Encoding = Annotated[str, option("--encoding", "NAME", "Such as cp1252 or utf-16. The default is UTF-8.")]
+Sheet = Annotated[str | None, option("--sheet", "NAME", "The sheet, in a workbook where several hold data.")]
 
 Json = Annotated[bool, option("--json", None, "Print the results as JSON.")]
 Plot = Annotated[str | None, option("--plot", "PATH", "Write a figure: .png, .pdf or .svg.")]
@@ -81,6 +82,7 @@ class Common:
     decimal: Decimal = None
     day_first: DayFirst = None
     encoding: Encoding = "utf-8"
+    sheet: Sheet = None
     as_json: Json = False
     plot: Plot = None
     save: Save = None
@@ -90,7 +92,7 @@ class Common:
 
     @property
     def reading(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("missing", "decimal", "day_first", "encoding")}
+        return {name: vars(self)[name] for name in ("missing", "decimal", "day_first", "encoding", "sheet")}
 
     @property
     def sampling(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxrj.cli.outputs import Outputs
 from jaxrj.cli.process import DONE, NOT_CONVERGED, say, warn
-from jaxrj.cli.reading import Series
+from jaxrj.files import Series
 from jaxrj.run import text
 
 

@@ -11,7 +11,7 @@ from jaxrj.cli.process import start_jax, warn
 if TYPE_CHECKING:
     import numpy as np
 
-    from jaxrj.cli.reading import Series
+    from jaxrj.files import Series
 
 
 @options.with_common
@@ -36,12 +36,12 @@ def volatility(
 
     Prices become log returns in percent. With --returns, the answers are in the column's own units.
     """
-    from jaxrj.cli import reading, reports
+    from jaxrj.cli import reports
 
     outputs = Outputs(file, common.plot, common.save)
     if filtering and (common.chains or common.draws):
         raise ValueError("--filter runs no chains. Leave out --chains and --draws.")
-    series = reading.read_series(file, column, time, **common.reading)
+    series = jaxrj.read_series(file, column, time, **common.reading)
     y, x = _as_given(series) if returns else _from_prices(series)
     notes = reports.notes_on(file, series)
     if not returns:

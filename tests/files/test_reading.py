@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from jaxrj.cli.reading import read_columns, read_groups, read_series
+from jaxrj.files import read_columns, read_groups, read_series
 
 Y = [2040.5, 1987.25, 2101.0, 3350.75]
 DAYS = np.arange("2023-05-11", "2023-05-15", dtype="M8[D]")
@@ -47,6 +47,7 @@ SPELLINGS = {
     "blank rows": CLEAN.replace("\n", "\n\n,\n  \n", 2) + ",\n",
     "padded names": " Date , LOAD \n" + rows(", "),
     "no header": rows(),
+    "semicolons and no header": rows(";", number=european),
     "number as a name": "date,2023\n" + rows(),
     "newest first": "date,load\n" + rows(step=-1),
     "row numbers": ",date,load\n" + "".join(f"{i},{r}\n" for i, r in enumerate(rows().split())),
@@ -134,9 +135,7 @@ def test_values_and_their_order(save, text, options, y):
         ("t;v\n0;1.250\n1;980\n", "'1.250'.*thousands.*--decimal"),
         ('t,v\n0,"1,250"\n1,980\n', "'1,250'.*--decimal"),
         ("t;v\n0;1.5\n1;2,5\n2;3.5\n", "row 2.*--decimal"),
-        ("v\n1,5\n2,5\n", "decimal comma.*--decimal"),
         ("1,5\n2,5\n", "decimal comma.*--decimal"),
-        (rows(";", number=european), "header row"),
         ("d,v\n01/02/2023,1\n02/02/2023,2\n", "--day-first or --month-first"),
         ("d,v\n23/05/11,1\n23/05/12,2\n", "year first"),
         ("d,v\n13/02/2023,1\n14/02/2023,1\n02/15/2023,2\n", "row 3.*not in the order"),
@@ -144,7 +143,7 @@ def test_values_and_their_order(save, text, options, y):
         ("t,host,v\n0,a,1\n1,b,2\n2,a,3\n3,b,4\n", "'host'.*--by"),
         ("t,é\n0,1\n".encode("cp1252"), "--encoding"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
-        (b"PK\x03\x04", "Save the table as CSV"),
+        (b"PK\x03\x04", "not a workbook"),
         (SPELLINGS["gzip"][:30], "Cannot read"),
     ],
 )
@@ -221,7 +220,6 @@ def test_decorated_and_declared_cells(save, cells, missing, expected):
     ("content", "cause"),
     [
         ("date,load\n2024-01-01,900 ms\n2024-01-02,1.1 s\n", "row 2.*'1.1 s' is not in ms"),
-        ("12 ms\n13 ms\n14 ms\n", "Add a header"),
         ("build,load\na,1\nb,2\nc,4\nTotal,7\n", "row 4.*'Total'"),
     ],
 )
