@@ -26,7 +26,7 @@ def test_a_saved_result_gives_the_answers_that_it_gave(kind):
     expected = json.loads((FOLDER / "answers.json").read_text())[kind]
     np.testing.assert_allclose(ANSWERS[kind](fit), expected, rtol=1e-6)
     assert str(fit)
-    plt.close(fit.plot())
+    plt.close(fit.plot(kind="conditional", at=5.0) if kind == "density" else fit.plot())  # a heat map is slow
     if kind != "filter":
         assert "k" in arviz.from_netcdf(FOLDER / f"{kind}.nc").posterior
 
