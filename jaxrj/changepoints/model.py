@@ -17,6 +17,7 @@ from jaxrj.priors import Beta, Geometric, UniformCount
 from jaxrj.priors.counts import count_prior
 from jaxrj.priors.settings import choice, integer, number, replace, settings
 from jaxrj.run import inputs
+from jaxrj.run.frames import as_pandas
 from jaxrj.run.simulation import Truth
 
 _LONGEST = 2**23
@@ -25,7 +26,7 @@ _LONGEST = 2**23
 def _names(y: Any, values: NDArray[Any], data: Any) -> dict[str, Any]:
     """A fit's notes on what its series, columns and covariates are called."""
     notes: dict[str, Any] = {"covariates": inputs.covariate_names(data)}
-    if hasattr(y, "columns"):
+    if hasattr(y := as_pandas(y, in_time=True), "columns"):
         notes["y_label"] = list(map(str, y.columns)) if values.ndim == 2 else str(y.columns[0])
     elif getattr(y, "name", None) is not None:
         notes["y_label"] = str(y.name)

@@ -10,6 +10,7 @@ from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.structural import results
 from jaxrj.changepoints.structural.design import Design
 from jaxrj.run import inputs
+from jaxrj.run.frames import as_pandas
 from jaxrj.run.record import Arrays
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ def _structural(rng: np.random.Generator, fit: "ChangepointFit", series: Series,
 
 def new_points(fit: "ChangepointFit", x: Any, data: Any) -> Series:
     """The user's x and data, checked. At the series' own times, its own data are the default."""
-    known = fit.observed["x"]
+    known, x, data = fit.observed["x"], as_pandas(x), as_pandas(data)
     where = np.array(
         [
             inputs.coordinate("x", each, known)
@@ -89,7 +90,7 @@ def new_points(fit: "ChangepointFit", x: Any, data: Any) -> Series:
             raise ValueError(f"At a new x, pass the model's further values too: data={{{needed[0]!r}: ...}}.")
         given: Arrays = {name: fit.observed[name][np.searchsorted(known, where)] for name in needed}
     else:
-        table: Any = data.get("covariates") if hasattr(data, "get") else None
+        table: Any = as_pandas(data.get("covariates"), in_time=True) if hasattr(data, "get") else None
         if hasattr(table, "columns") and set(fit.coefficients) <= set(map(str, table.columns)):
             data = {**data, "covariates": table.rename(columns=str)[list(fit.coefficients)]}
         given = inputs.further(data, needed, len(where))

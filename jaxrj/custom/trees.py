@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxrj.run import inputs
+from jaxrj.run.frames import as_pandas
 from jaxrj.run.record import Arrays
 
 
@@ -18,6 +19,7 @@ def _is_array(node: Any) -> bool:
 
 
 def _array(name: str, leaf: Any) -> NDArray[Any]:
+    leaf = as_pandas(leaf)
     is_plain = isinstance(leaf, np.ndarray | np.generic | jax.Array | int | float | complex)
     if is_plain and not np.ma.isMaskedArray(leaf) and np.asarray(leaf).dtype.kind in "biufc":
         return np.array(leaf)

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxrj.run import inputs
+from jaxrj.run.frames import as_pandas
 
 
 def points(x: Any, like: NDArray[Any]) -> NDArray[Any]:
     """`x` as numbers, with the covariates on a last axis. `like` is the x that was fitted."""
     d, timed = like.reshape(len(like), -1).shape[1], like.dtype.kind in "mM"
-    shape = np.shape(x)
+    shape = np.shape(x := as_pandas(x))
     if 0 in shape:
         return np.empty((0, d))
     flat = x if len(shape) == 1 else [x] if not shape else np.asarray(x).reshape(-1)

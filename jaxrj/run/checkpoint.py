@@ -18,6 +18,7 @@ from jaxrj.jump import compiled
 from jaxrj.priors.settings import encode
 from jaxrj.run import storage
 from jaxrj.run.chains import Chains
+from jaxrj.run.frames import as_pandas
 from jaxrj.run.protocol import Ensemble
 from jaxrj.run.record import Arrays, Record
 from jaxrj.run.schedule import Request, Stage
@@ -31,7 +32,7 @@ def _feed(digest: Any, value: Any) -> None:
     """Equal numbers give equal digests, in a list or in any kind of array."""
     if isinstance(value, dict):
         value = sorted(value.items())
-    if hasattr(value, "iloc"):
+    if hasattr(value := as_pandas(value, in_time=True), "iloc"):
         _feed(digest, value.index)
     if isinstance(value, list | tuple) and not all(isinstance(item, int | float) for item in value):
         for item in value:

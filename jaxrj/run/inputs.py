@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxrj.priors.settings import number
+from jaxrj.run.frames import as_pandas
 
 _LARGEST = 1e150  # squares and sums of larger values overflow
 
@@ -21,6 +22,7 @@ def _first(bad: NDArray[Any]) -> str:
 
 def numbers(name: str, values: Any, *, gaps: bool = False) -> NDArray[Any]:
     """A float64 copy, of one or two axes. With `gaps`, NaN, None and masked entries are NaN."""
+    values = as_pandas(values)
     try:
         array = np.asarray(values)
     except ValueError:
@@ -57,7 +59,7 @@ def numbers(name: str, values: Any, *, gaps: bool = False) -> NDArray[Any]:
 
 def observations(y: Any, least: int = 2) -> NDArray[Any]:
     """`y` as `(n,)` or `(n, d)`, with NaN for gaps and at least `least` rows that hold a value."""
-    array = numbers("y", y, gaps=True)
+    array = numbers("y", as_pandas(y, in_time=True), gaps=True)
     seen = int((~np.isnan(array.reshape(len(array), -1))).any(axis=1).sum())
     if not seen:
         raise ValueError(f"y has no observed value: all {len(array)} are missing. Check how it was read.")
@@ -72,6 +74,7 @@ def observed(y: NDArray[Any]) -> NDArray[Any]:
 
 def dates(x: Any) -> NDArray[Any] | None:
     """`x` as datetime64 (in UTC, if it has a time zone) or timedelta64; None if it holds no times."""
+    x = as_pandas(x)
     if str(getattr(x, "dtype", "")).startswith("period"):
         x = getattr(x, "dt", x).to_timestamp()
     if getattr(getattr(x, "dtype", None), "tz", None) is not None:
@@ -88,13 +91,14 @@ def dates(x: Any) -> NDArray[Any] | None:
 
 
 def coordinates(x: Any, y: Any = None, n: int | None = None) -> NDArray[Any]:
-    """`x` as numbers or dates, in the user's own units. It defaults to the index of a pandas `y` when that
-    holds numbers or dates, and otherwise to 0 … n-1."""
+    """`x` as numbers or dates, in the user's own units. It defaults to the index or the time coordinate of
+    `y` when that holds numbers or dates, and otherwise to 0 … n-1."""
+    x, y = as_pandas(x), as_pandas(y, in_time=True)
     if x is None:
         x = y.index if hasattr(y, "iloc") else ()
         if np.asarray(x[:1]).dtype.kind not in "iuf" and dates(x) is None:
             x = ()
-        if not len(x):
+        if not len(x) or n not in (None, len(x)):
             return np.arange(n or 0)
     array = dates(x) if np.ndim(x) == 1 and len(x) else None
     if array is None:
@@ -148,8 +152,9 @@ def bucket(n: int, smallest: int) -> int:
 
 def covariate_names(data: Any) -> list[str]:
     """Those of a DataFrame, a dict or a Series under "covariates"; an array's columns are x0, x1, …"""
-    if (table := None if data is None else data.get("covariates")) is None:
+    if (table := None if data is None else as_pandas(data).get("covariates")) is None:
         return []
+    table = as_pandas(table, in_time=True)
     if hasattr(table, "columns") or isinstance(table, dict):
         return list(map(str, table))
     if getattr(table, "name", None) is not None:
@@ -158,7 +163,7 @@ def covariate_names(data: Any) -> list[str]:
 
 
 def _covariates(data: Any, n: int) -> NDArray[Any]:
-    table, names = data["covariates"], covariate_names(data)
+    table, names = as_pandas(data["covariates"], in_time=True), covariate_names(data)
     if not names or len(set(names)) < len(names):
         raise ValueError(
             f"data['covariates'] needs at least one column, each with its own name, not {names}."
@@ -175,6 +180,7 @@ def _covariates(data: Any, n: int) -> NDArray[Any]:
 
 def further(data: Any, names: tuple[str, ...], n: int) -> dict[str, NDArray[Any]]:
     """The per-observation arrays in `data`, which may hold only `names`. A number stands for n of itself."""
+    data = as_pandas(data, in_time=True)
     if data is not None and not hasattr(data, "keys"):
         raise ValueError(f"data must be a dict of arrays, not a {type(data).__name__}.")
     arrays = {}

@@ -16,6 +16,7 @@ import numpy as np
 from jaxrj.run import hosts
 from jaxrj.run.checkpoint import Checkpoint
 from jaxrj.run.driver import ConvergenceWarning, require_model
+from jaxrj.run.frames import as_pandas
 from jaxrj.run.machine import Machine, cores, local_devices, on_cpu
 from jaxrj.run.progress import progress_bar
 from jaxrj.run.protocol import Model
@@ -105,6 +106,7 @@ def sample_many(
     value that all series share, or a list or dict like `ys` with one for each. `checkpoint` is a folder, with
     a file for each series. The other arguments are those of `sample`, and hold for each series.
     """
+    ys, xs, data = as_pandas(ys, in_time=True), as_pandas(xs), as_pandas(data)
     request, series = Request(chains, draws, warmup, seed, tempering), _named(ys)
     names = list(series)
     require_model(model)

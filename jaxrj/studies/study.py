@@ -13,6 +13,7 @@ from jaxrj.custom.model import Model
 from jaxrj.priors.settings import integer
 from jaxrj.run import inputs
 from jaxrj.run.driver import ConvergenceWarning, require_model
+from jaxrj.run.frames import as_pandas
 from jaxrj.run.progress import progress_bar
 from jaxrj.run.simulation import Truth
 from jaxrj.studies import scores
@@ -107,7 +108,7 @@ def study(
 
 def _settings(grid: Any) -> list[tuple[dict[str, Any], str]]:
     """Each setting, with a label that is the same in every process and differs from the others'."""
-    if hasattr(grid, "columns"):
+    if hasattr(grid := as_pandas(grid), "columns"):
         grid = grid.to_dict("records")
     elif isinstance(grid, Mapping):
         axes = [[v] if isinstance(v, str | Mapping) or not np.iterable(v) else v for v in grid.values()]

@@ -18,6 +18,7 @@ from jaxrj.measures.filtering.forecast import Forecast, one_step_moments
 from jaxrj.measures.model import DensityRegression
 from jaxrj.priors.settings import decode, encode, replace
 from jaxrj.run import inputs, storage, text
+from jaxrj.run.frames import as_pandas, has_index
 from jaxrj.run.record import Arrays
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ _FEW = 10  # effective particles
 
 def read(y: Any, x: Any) -> tuple[NDArray[Any], NDArray[Any]]:
     """A series and its times, checked, each `(n,)`."""
-    values = inputs.numbers("y", y, gaps=True)
+    values = inputs.numbers("y", as_pandas(y, in_time=True), gaps=True)
     where = inputs.coordinates(x, y, len(values))
     for name, array in (("y", values), ("x", where)):
         if array.size > len(array):
@@ -57,8 +58,9 @@ class Filtered:
     def update(self, y: Any, x: Any = None) -> Self:
         """The result continued on new observations, as if they had been there from the start. This one is
         left as it is. `x` defaults to a Series' index, or else continues an evenly spaced past."""
+        indexed, y, x = has_index(y), as_pandas(y, in_time=True), as_pandas(x)
         y, x = [y] if np.ndim(y) == 0 else y, [x] if x is not None and np.ndim(x) == 0 else x
-        if x is None and not hasattr(y, "iloc"):
+        if x is None and not indexed:
             if self.spacing is None:
                 raise ValueError(
                     "x is needed, as the times so far aren't evenly spaced. Pass one for each y."
