@@ -2,18 +2,21 @@
 
 import functools
 import itertools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints import criticism, predictive, summary
+from jaxrj.changepoints import criticism, pointwise, predictive, summary
 from jaxrj.changepoints.changes import Changes, Events, find, minor
 from jaxrj.changepoints.curves import Curves
 from jaxrj.changepoints.structural.results import by_column
 from jaxrj.priors.settings import integer, number
 from jaxrj.run import inputs
 from jaxrj.run.fit import Fit
+
+if TYPE_CHECKING:
+    import xarray
 
 _MOST_ROWS = 30
 _NEWEST = 3  # points
@@ -190,6 +193,19 @@ class ChangepointFit(Fit):
         reduce = functools.partial(np.quantile, q=levels, axis=0)
         found = self._predictive(x if np.ndim(x) else [x], data, 0, _PREDICTIVE_DRAWS, reduce)
         return found[which.reshape(np.shape(q)), np.arange(found.shape[1]).reshape(np.shape(x))]
+
+    def log_likelihood(self) -> NDArray[Any]:
+        """Of each observation under up to 4,096 draws, `(chains, draws, *y.shape)`, with NaN in gaps."""
+        return pointwise.log_likelihood(self)[0]
+
+    def to_datatree(self, log_likelihood: bool = False) -> "xarray.DataTree":
+        """The fit in ArviZ's layout. With `log_likelihood` it is ready for `loo` and `compare`, and is
+        thinned to the draws that have one."""
+        return (
+            self._with_log_likelihood(*pointwise.log_likelihood(self))
+            if log_likelihood
+            else super().to_datatree()
+        )
 
     def describe_changes(self, changes: Changes, most: int | None = None) -> list[str]:
         """A table of `changes`, or of the `most` largest."""

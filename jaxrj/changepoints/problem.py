@@ -5,6 +5,7 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,6 +17,7 @@ from jaxrj.changepoints.fit import ChangepointFit
 from jaxrj.changepoints.green import Green
 from jaxrj.changepoints.target import State, Target
 from jaxrj.changepoints.tickets import Tickets
+from jaxrj.jump.cost import operations
 from jaxrj.jump.padded import widen
 from jaxrj.jump.walk import Shape
 from jaxrj.run.diagnostics import Diagnostics
@@ -30,6 +32,10 @@ _SMALLEST_SIZE = 2**14  # every shorter series shares one compiled program
 SCHEDULE = np.array([0, 2, 0, 3, 1, -1, -1, -1], np.int32)
 _REFERENCES = 4  # the most segmentations that the birth proposal is averaged over
 _NEARBY_CHANGES = 128  # about how many changes' surroundings are scored, at the least
+_CHEAP_SCORE = 200  # operations for a segment, which `Gaussian` and `Exponential` are within
+
+_one_score = jax.jit(lambda target, free: target.at(free).score(jnp.int32(0), jnp.int32(1)))
+_operations = functools.lru_cache(64)(operations)
 
 
 class ChangepointProblem:
@@ -44,18 +50,24 @@ class ChangepointProblem:
         self.size = bucket(self.n, _SMALLEST_SIZE)
         self.fewest, self.most = model.count_range(self.n)
         self.explicit = model.moves == "green"
-        self.plan = Plan(
+
+    @functools.cached_property
+    def plan(self) -> Plan:
+        program = _one_score.trace(self.target, np.zeros(len(self.family.learnt()))).jaxpr
+        plan = Plan(
             block=32,
             series_chains=32,
             chunk=32,
             warmup=(32,),
             first_draws=5120,
             work=2.0**21,
+            cost=_operations(program) / _CHEAP_SCORE,
             padding={"locations": -1, "heights": np.nan},
             events="locations",
         )
-        if self.explicit:
-            self.plan = dataclasses.replace(self.plan, block=64, warmup=(64, 128), first_check=256)
+        return (
+            dataclasses.replace(plan, block=64, warmup=(64, 128), first_check=256) if self.explicit else plan
+        )
 
     def pad_less(self) -> None:
         self.size = min(self.size, 4 ** (bucket(self.n, 1024).bit_length() // 2))

@@ -107,7 +107,6 @@ def unusual_points(fit: "ChangepointFit") -> list[str]:
 
 def lines(fit: "ChangepointFit", changes: list[str], interface: str) -> list[str]:
     """All but the first line of a summary, around the table of `changes`."""
-    caveats = [caveat for caveat in fit.caveats_for(interface) if caveat.code != "not converged"]
     return [
         *fit.notes.get("remarks", ()),
         *background(fit),
@@ -115,6 +114,6 @@ def lines(fit: "ChangepointFit", changes: list[str], interface: str) -> list[str
         *changes,
         *unusual_points(fit),
         *fit.describe_parameters(),
-        *(f"Caveat: {caveat.message}" for caveat in caveats),
+        *fit.describe_caveats(interface),
         fit.verdict(),
     ]

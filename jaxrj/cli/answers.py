@@ -27,7 +27,7 @@ def _fields(fit: Any) -> dict[str, Any]:
         spreads = {name: np.quantile(a, _SPREAD, (0, 1)) for name, a in fit.scalars.items() if name != "k"}
         fields |= {"converged": fit.converged, "k_probability": fit.k_probability}
         fields |= {"diagnostics": vars(fit.diagnostics)}
-        fields |= {"caveats": [caveat._asdict() for caveat in fit.caveats_for("command")]}
+    fields |= {"caveats": [caveat._asdict() for caveat in fit.caveats_for("command")]}
     named = {name: dict(zip(("low", "median", "high"), q, strict=True)) for name, q in spreads.items()}
     return fields | {"parameters": named}
 
@@ -35,12 +35,14 @@ def _fields(fit: Any) -> dict[str, Any]:
 def _on_measures(fit: Any, answer: list[str], fields: dict[str, Any]) -> Report:
     """A smoother's or a filter's report: the answer first, then the model and how far to trust it."""
     if fit.kind == "filter":
-        about = [fit.summary()]
+        about = [fit.summary("command")]
     else:
-        kernel, marginal, component = (type(part).__name__ for part in fit.model.parts)
+        kernel, marginal, component = fit.part_names
         model = f"{kernel} kernel, {marginal} marginal, {component} components."
-        about = [model, *fit.describe_parameters(), fit.verdict()]
-    return Report(fit, answer + about, _fields(fit) | fields, fit.plot)
+        about = [model, *fit.describe_parameters(), *fit.describe_caveats("command"), fit.verdict()]
+    return Report(
+        fit, answer + about, _fields(fit) | fields, functools.partial(fit.plot, interface="command")
+    )
 
 
 def plain_report(fit: Any) -> Report:
@@ -101,7 +103,7 @@ def density_report(fit: Any, at: Sequence[str] | None = None) -> Report:
     mean, sd = fit.mean(x), fit.sd(x)
     quantiles = fit.quantile(np.array(_QUANTILES)[:, None], x).T
     columns, label = x.reshape(len(x), -1), fit.notes.get("x_label") or "x"
-    names = label if isinstance(label, list) else [label] * columns.shape[1]
+    names = label if isinstance(label, list | tuple) else [label] * columns.shape[1]
     place = text.coordinate_format(x) if x.dtype.kind in "mM" else "{:.7g}".format
     level = text.level_format(float(np.median(quantiles[:, -1] - quantiles[:, 0])))
     rows = [

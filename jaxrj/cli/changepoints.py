@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import jaxrj
 from jaxrj.cli import options
+from jaxrj.cli.interrupts import INTERRUPTED, was_interrupted
 from jaxrj.cli.options import option
 from jaxrj.cli.outputs import Outputs
 from jaxrj.cli.process import BAD_INPUT, say, start_jax, warn
@@ -113,7 +114,9 @@ def changepoints(
     model = jaxrj.Changepoints(chosen, k_max=k_max, min_length=min_length, period=periods, breaking=breaking)
     if by is None:
         series = groups[""]
-        fit = jaxrj.sample(model, series.y, series.x, data=_data(series), **common.sampling)
+        fit = reports.until_interrupted(
+            jaxrj.sample, model, series.y, series.x, data=_data(series), **common.sampling
+        )
         fit.notes |= reports.notes_on(file, series)
         return changepoint_report(fit, min_size, every).deliver(outputs, common.as_json)
 
@@ -125,12 +128,13 @@ def changepoints(
         if not fit.converged:
             warn(f"group {label!r}: {fit.verdict()}")
     if common.as_json:
-        say(reports.to_json({label: report.record() for label, report in found.items()}))
-    elif found:
-        say("\n\n".join(report.text() for report in found.values()))
-    for label, report in found.items():
-        report.write(files[label], quiet=common.as_json)
-    return BAD_INPUT if len(found) < len(groups) else max(report.status for report in found.values())
+        printed = say(reports.to_json({label: report.record() for label, report in found.items()}))
+    else:
+        printed = not found or say("\n\n".join(report.text() for report in found.values()))
+    statuses = [report.write(files[label], quiet=common.as_json) for label, report in found.items()]
+    if was_interrupted():
+        return INTERRUPTED
+    return BAD_INPUT if len(found) < len(groups) or BAD_INPUT in statuses or not printed else max(statuses)
 
 
 def _family_name(name: str, data: dict[str, str], transform: str | None) -> str:
@@ -161,7 +165,7 @@ def _data(series: "Series") -> dict[str, Any] | None:
 
 def _fit_groups(model: Any, groups: dict[str, "Series"], sampling: dict[str, Any]) -> dict[str, Any]:
     """One batched run. A group that can't be fitted is named and left out."""
-    from jaxrj.cli.reports import refuse_group
+    from jaxrj.cli.reports import refuse_group, until_interrupted
 
     usable = {}
     for label, series in groups.items():
@@ -176,4 +180,7 @@ def _fit_groups(model: Any, groups: dict[str, "Series"], sampling: dict[str, Any
     ys, xs = ({label: getattr(series, part) for label, series in usable.items()} for part in "yx")
     data = {label: _data(series) for label, series in usable.items()}
     with warnings.catch_warnings(action="ignore", category=jaxrj.ConvergenceWarning):
-        return jaxrj.sample_many(model, ys, xs, data=data if any(data.values()) else None, **sampling)
+        fits = until_interrupted(
+            jaxrj.sample_many, model, ys, xs, data=data if any(data.values()) else None, **sampling
+        )
+    return {label: fit for label, fit in fits.items() if fit is not None}

@@ -8,6 +8,7 @@ from typing import Annotated
 from jaxrj.cli import options
 from jaxrj.cli.changepoints import Family, changepoints
 from jaxrj.cli.density import density
+from jaxrj.cli.interrupts import INTERRUPTED
 from jaxrj.cli.options import option
 from jaxrj.cli.process import say
 
@@ -58,6 +59,8 @@ def demo(
         chains=chains,
     )
 
+    if first == INTERRUPTED:
+        return first
     say(
         "\n2. Density regression. These are real timings of searching lists of random length.\n"
         "$ jaxrj density searches.csv --y microseconds --x length\n"

@@ -50,7 +50,7 @@ def density(
     reports.warn_of_sentinels(values)
     where = each[0] if len(x) == 1 else np.column_stack([as_numbers(column) for column in each])
     places(where, at)
-    fit = jaxrj.sample(jaxrj.DensityRegression(), values, where, **common.sampling)
+    fit = reports.until_interrupted(jaxrj.sample, jaxrj.DensityRegression(), values, where, **common.sampling)
     names = [f"{name} (days from 1970)" if columns[name].dtype.kind == "M" else name for name in x]
     fit.notes |= {
         "read": reports.describe_reading(file, values, y, order),

@@ -8,13 +8,19 @@ from collections.abc import Iterator
 from typing import Any
 
 INTERRUPTED = 130
+_received: list[int] = []
+
+
+def was_interrupted() -> bool:
+    return bool(_received)
 
 
 @contextlib.contextmanager
 def interruptible() -> Iterator[None]:
     """Ctrl-C ends quietly, whatever error an extension module turns it into. A second one ends at once."""
 
-    def interrupt(*_: Any) -> None:
+    def interrupt(number: int, _: Any) -> None:
+        _received.append(number)
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         raise KeyboardInterrupt
 
@@ -31,13 +37,11 @@ def interruptible() -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, Exception) as error:
-        if isinstance(error, KeyboardInterrupt) or signal.getsignal(signal.SIGINT) not in (
-            interrupt,
-            handler,
-        ):
+        if isinstance(error, KeyboardInterrupt) or _received:
             raise SystemExit(INTERRUPTED) from None
         raise
     finally:
         sys.unraisablehook = hook
-        if signal.getsignal(signal.SIGINT) is interrupt:
+        if handler is signal.default_int_handler:
+            _received.clear()
             signal.signal(signal.SIGINT, handler)

@@ -41,7 +41,7 @@ def _jaxrj(
       jaxrj demo
       jaxrj changepoints latency.csv --plot latency.png
 
-    Exit status: 0 done, 2 bad input, 3 not converged.
+    Exit status: 0 done, 2 bad input or a failed write, 3 not converged, 130 interrupted.
     """
 
 

@@ -38,6 +38,7 @@ Save = Annotated[str | None, option("--save", "PATH", "Save the fit, for jaxrj s
 Seed = Annotated[int, option("--seed", "N", "The same seed gives the same result. The default is 0.", min=0)]
 Chains = Annotated[int | None, option("--chains", "N", "The default suits the machine.", min=1)]
 Draws = Annotated[int | None, option("--draws", "N", "Per chain. By default, until converged.", min=1)]
+Seconds = Annotated[float | None, option("--seconds", "S", "Stop sampling then, with the draws so far.")]
 
 
 def _size(size: float | None) -> float | None:
@@ -89,6 +90,7 @@ class Common:
     seed: Seed = 0
     chains: Chains = None
     draws: Draws = None
+    seconds: Seconds = None
 
     @property
     def reading(self) -> dict[str, Any]:
@@ -96,7 +98,7 @@ class Common:
 
     @property
     def sampling(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("seed", "chains", "draws")}
+        return {name: vars(self)[name] for name in ("seed", "chains", "draws", "seconds")}
 
 
 def with_common(command: Callable[..., int]) -> Callable[..., int]:

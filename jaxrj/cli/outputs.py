@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import io
 import os
 import re
 import sys
@@ -9,6 +10,9 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
+
+from jaxrj.cli.process import say, warn
+from jaxrj.run.atomic import replacing
 
 _FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".eps")
 
@@ -44,20 +48,37 @@ class Outputs:
             each[label] = Outputs(self.source, *paths)
         return each
 
-    def write(self, fit: Any, draw: Callable[[], Any]) -> list[str]:
-        """Returns the paths written."""
-        if self.save:
-            fit.save(self.save)
-        if self.plot:
-            import matplotlib
+    def write(self, fit: Any, draw: Callable[[], Any], quiet: bool, replace: bool = True) -> bool:
+        """Returns whether all went well. One that fails is named, and doesn't stop the other."""
+        whole = True
+        for path, write in (self.save, fit.save), (self.plot, lambda path: _write_figure(draw, path)):
+            if not path:
+                continue
+            if not replace and _full(path).exists():
+                warn(f"{path} is left as it was, since the run was interrupted.")
+                continue
+            try:
+                write(path)
+            except (OSError, ValueError, MemoryError) as error:
+                cause = getattr(error, "strerror", None) or str(error).rstrip(".") or "out of memory"
+                say(f"Error: {path} can't be written: {cause}. Any earlier file is as it was.", sys.stderr)
+                whole = False
+            else:
+                whole &= quiet or say(f"Wrote {path}.")
+        return whole
 
-            matplotlib.use("agg")
-            import matplotlib.pyplot as plt
 
-            figure = draw()
-            figure.savefig(_full(self.plot), format=Path(self.plot).suffix[1:].lower(), dpi=130)
-            plt.close(figure)
-        return [path for path in (self.save, self.plot) if path]
+def _write_figure(draw: Callable[[], Any], path: str) -> None:
+    import matplotlib
+
+    matplotlib.use("agg")
+    import matplotlib.pyplot as plt
+
+    figure, picture = draw(), io.BytesIO()
+    figure.savefig(picture, format=Path(path).suffix[1:].lower(), dpi=130)
+    plt.close(figure)
+    with replacing(path) as file:
+        file.write(picture.getbuffer())
 
 
 def _full(path: str) -> Path:

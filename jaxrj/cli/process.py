@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import gc
+import glob
 import logging
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable
@@ -16,20 +18,39 @@ import typer
 from jaxrj.cli.interrupts import interruptible
 
 DONE, BAD_INPUT, NOT_CONVERGED = 0, 2, 3
+_UNREADABLE = "Error reading persistent compilation cache"
 
 
-def say(text: str, stream: TextIO | None = None) -> None:
-    """Print plain text. A reader that has gone, as `head` does, doesn't stop files from being written."""
+def say(text: str, stream: TextIO | None = None) -> bool:
+    """Print plain text. A failure doesn't stop files from being written, and returns False, unless it is only
+    that the reader has gone, as `head` does."""
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
     try:
         print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
-    except BrokenPipeError:
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if not isinstance(error, BrokenPipeError):
+            say(f"Error: the output can't be written: {error.strerror}.", sys.stderr)
+            return False
+    return True
 
 
 def warn(message: Any, *_: Any, **__: Any) -> None:
-    say(f"Warning: {message}", sys.stderr)
+    if damaged := re.match(_UNREADABLE + r" entry for '([^']+)'", str(message)):
+        _forget(damaged[1])
+    else:
+        say(f"Warning: {message}", sys.stderr)
+
+
+def _forget(program: str) -> None:
+    """JAX never replaces an entry of its cache, even one that it can't read. It names only the program, so
+    all of that program's entries go, and the one in hand is then written afresh."""
+    import jax
+
+    for entry in Path(jax.config.values["jax_compilation_cache_dir"]).glob(f"{glob.escape(program)}-*-cache"):
+        with contextlib.suppress(OSError):
+            entry.unlink()
 
 
 def guarded(command: Callable[..., int]) -> Callable[..., None]:
@@ -40,7 +61,8 @@ def guarded(command: Callable[..., int]) -> Callable[..., None]:
         try:
             with interruptible(), warnings.catch_warnings():
                 warnings.showwarning = warn
-                warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+                warnings.filterwarnings("always", _UNREADABLE)
+                warnings.filterwarnings("ignore", "Error writing persistent compilation cache")
                 logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it complains of a read-only home
                 status = command(**arguments)
         except (ValueError, OSError, MemoryError) as error:

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+import jaxrj
+from jaxrj.cli.interrupts import INTERRUPTED, was_interrupted
 from jaxrj.cli.outputs import Outputs
-from jaxrj.cli.process import DONE, NOT_CONVERGED, say, warn
+from jaxrj.cli.process import BAD_INPUT, DONE, NOT_CONVERGED, say, warn
 from jaxrj.files import Series
 from jaxrj.run import text
 
@@ -28,20 +30,29 @@ class Report:
     def record(self) -> dict[str, Any]:
         return {"read": self.fit.notes.get("read")} | self.fields
 
-    @property
-    def status(self) -> int:
-        return DONE if self.fields.get("converged", True) else NOT_CONVERGED
-
-    def write(self, outputs: Outputs, quiet: bool = False) -> None:
-        for path in outputs.write(self.fit, self.draw):
-            if not quiet:
-                say(f"Wrote {path}.")
+    def write(self, outputs: Outputs, quiet: bool = False) -> int:
+        """Write the files, and return the exit status."""
+        interrupted = was_interrupted()
+        if not outputs.write(self.fit, self.draw, quiet, replace=not interrupted):
+            return BAD_INPUT
+        return INTERRUPTED if interrupted else DONE if self.fields.get("converged", True) else NOT_CONVERGED
 
     def deliver(self, outputs: Outputs, as_json: bool = False) -> int:
-        """Print, write the files, and return the exit status."""
-        say(to_json(self.record()) if as_json else self.text())
-        self.write(outputs, quiet=as_json)
-        return self.status
+        """Print, and then `write`."""
+        printed = say(to_json(self.record()) if as_json else self.text())
+        status = self.write(outputs, quiet=as_json)
+        return status if printed else BAD_INPUT
+
+
+def until_interrupted(sample: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    """What `sample` returns, or on Ctrl-C what it had drawn, if anything."""
+    try:
+        return sample(*arguments, **options)
+    except jaxrj.Interrupted as interrupt:
+        if not interrupt.has_draws:
+            raise
+        say("Interrupted. The draws so far follow; Ctrl-C again ends at once.", sys.stderr)
+        return interrupt.fit
 
 
 def _plain(value: Any) -> Any:

@@ -39,8 +39,8 @@ def volatility(
     from jaxrj.cli import reports
 
     outputs = Outputs(file, common.plot, common.save)
-    if filtering and (common.chains or common.draws):
-        raise ValueError("--filter runs no chains. Leave out --chains and --draws.")
+    if filtering and (common.chains or common.draws or common.seconds is not None):
+        raise ValueError("--filter runs no chains. Leave out --chains, --draws and --seconds.")
     series = jaxrj.read_series(file, column, time, **common.reading)
     y, x = _as_given(series) if returns else _from_prices(series)
     notes = reports.notes_on(file, series)
@@ -57,7 +57,7 @@ def volatility(
     if filtering:
         fit = jaxrj.particle_filter(model, y, x, seed=common.seed)
     else:
-        fit = jaxrj.sample(model, y, x, **common.sampling)
+        fit = reports.until_interrupted(jaxrj.sample, model, y, x, **common.sampling)
     fit.notes.update(notes)
     return volatility_report(fit, levels).deliver(outputs, common.as_json)
 

@@ -14,6 +14,7 @@ from jaxrj.custom import lists
 from jaxrj.custom.algorithm import LogDensity, Move, RJState, as_moves, init
 from jaxrj.custom.involution import Involution, autodiff_log_jacobian
 from jaxrj.jump import compiled
+from jaxrj.jump.runtime import double_precision
 from jaxrj.priors.settings import integer
 
 _FALSE_ALARMS = 1e-4  # the chance that a right move fails to recover the prior
@@ -173,7 +174,7 @@ def check_move(
     """
     cycle, chains, steps = as_moves(move), integer("chains", chains, 100), integer("steps", steps, 1)
     lines = []
-    with jax.enable_x64(True):
+    with double_precision():
         for_draws, key = jax.random.split(jax.random.key(integer("seed", seed)))
         before = compiled.jit(jax.vmap(lambda key: init(draw(key), logdensity_fn)))(
             jax.random.split(for_draws, chains)

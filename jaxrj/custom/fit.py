@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxrj.custom import densities
+from jaxrj.jump.runtime import double_precision
 from jaxrj.priors.settings import integer, replace
 from jaxrj.run import inputs, text
+from jaxrj.run.caveats import noted
 from jaxrj.run.fit import Fit
 from jaxrj.run.record import Arrays
 
@@ -95,7 +97,7 @@ class ModelFit(Fit):
         shared = {
             name: np.concatenate(self.scalars[name][:, self.kept])[rows] for name in self.notes["shared"]
         }
-        with jax.enable_x64(True):
+        with double_precision():
             values = jax.lax.map(
                 lambda given: function(given[0], given[1], given[2] | fixed),
                 (padded, active, shared),
@@ -130,11 +132,16 @@ class ModelFit(Fit):
             *text.table(list(items), rows),
         ]
 
-    def summary(self) -> str:
-        lines = [self.describe_count("items")]
+    def _findings(self) -> list[dict[str, str]]:
+        found = super()._findings()
         if (edge := self.k_probability[-1]) > 0.01 and np.count_nonzero(self.k_probability) > 1:
-            lines.append(f"P(k = k_max) is {edge:.2f}, so k_max = {self.model.k_max} shapes the answer.")
-        return "\n".join([*lines, *self._describe_items(), *self.describe_parameters(), self.verdict()])
+            finding = f"P(k = k_max) is {edge:.2f}, so k_max = {self.model.k_max} shapes the answer."
+            found.insert(0, noted("k_max", finding, "Raise it, unless that is a real limit.", ""))
+        return found
+
+    def summary(self) -> str:
+        lines = [self.describe_count("items"), *self._describe_items(), *self.describe_parameters()]
+        return "\n".join([*lines, *self.describe_caveats(), self.verdict()])
 
     def plot(self, curve: Callable[..., Any] | None = None) -> Any:
         """P(k), the pooled items and the shared parameters.

@@ -12,6 +12,7 @@ from jaxrj.custom.layout import Layout
 from jaxrj.custom.problem import ModelProblem
 from jaxrj.custom.simulate import simulate_data
 from jaxrj.custom.target import Data, Target
+from jaxrj.jump.runtime import double_precision
 from jaxrj.priors import UniformCount
 from jaxrj.priors.counts import COUNT_NAMES, count_prior
 from jaxrj.priors.settings import integer, settings
@@ -44,7 +45,7 @@ def _layouts(item: Any, shared: Any) -> tuple[Layout, Layout]:
     """Equal priors get the same layouts, so that a model written out twice is compiled once."""
     key = _identity(item), _identity(shared)
     if key not in _LAYOUTS:
-        with jax.enable_x64(True):
+        with double_precision():
             common = Layout("shared", shared)
             drawn = common.with_fixed(common.draw(np.random.default_rng(0), {}, 1)[:, 0])
             _LAYOUTS[key] = Layout("item", item, drawn), common

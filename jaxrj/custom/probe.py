@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from jaxrj.custom.target import Data, Position, Score, Target
 from jaxrj.jump import compiled
+from jaxrj.jump.cost import operations
 
 _BATCH = 128
 NAN_REMEDY = (
@@ -35,6 +36,11 @@ def _call(target: Target, positions: Position, data: Data) -> Any:
 @functools.partial(compiled.jit, static_argnums=0)
 def _gradient(target: Target, position: Position, data: Data) -> Any:
     return jax.grad(lambda at: target.call(at, data) * 1.0, allow_int=True)(position).items
+
+
+def count_operations(target: Target, data: Data) -> float:
+    """In one call of the likelihood."""
+    return operations(_call.trace(target, _shapes(target, 1), data).jaxpr)
 
 
 def check_traceable(target: Target, data: Data) -> None:

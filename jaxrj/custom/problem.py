@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _CANDIDATES = 16  # draws from the prior, of which a superchain starts at the best
 _COSTLY = 2048  # k_max × data size from which shorter arrays repay their compilation
+_USUAL_K = 16  # a generous k_max costs no more than this, since the likelihood gets shorter arrays
+_CHEAP_LIKELIHOOD = 2**18  # operations
 _MONITORS = ("log-likelihood", "item sums")
 
 
@@ -36,6 +38,7 @@ class ModelProblem:
             warmup=(4, 4, 4, 8, 20),
             first_check=96,
             work=2.0**16,
+            cost=probe.count_operations(target, data) * min(1, _USUAL_K / target.k_max) / _CHEAP_LIKELIHOOD,
             snapshot_bytes=2**25,
             events="P(k)",
             tempers=True,

@@ -17,6 +17,12 @@ from jaxrj.custom.lists import Padded
 from jaxrj.jump.accept import JumpInfo
 from jaxrj.priors.settings import number
 
+_OWN_PRIOR = {"EllipSliceInfo": "elliptical_slice", "MarginalInfo": "mgrad_gaussian"}
+_NOT_INVARIANT = {
+    "MCLMCInfo": "mclmc has no acceptance step. Use adjusted_mclmc",
+    "PeriodicOrbitalInfo": "orbital_hmc returns weighted draws. Use hmc",
+}
+
 
 class _OnList(Jump):
     """A move on one list of the position, which grows or shrinks with equal probability."""
@@ -108,9 +114,30 @@ class Within(Move):
 
     `algorithm(logdensity_fn)` returns the kernel: `lambda f: blackjax.mala(f, 0.01)`. The vector is as long
     as the padded position. Its padding is stood in for by standard normals, and comes back unchanged.
+    A kernel that would sample anything but the density that it is given is refused.
     """
 
     algorithm: Callable[[LogDensity], Any]
+
+    def _check(self, info: str, like: Array) -> None:
+        """BlackJAX's kernels share one signature, and are told apart by the class of their info."""
+        if info in _NOT_INVARIANT:
+            raise ValueError(
+                f"Within needs a kernel that leaves its density invariant, and {_NOT_INVARIANT[info]}."
+            )
+        if info in _OWN_PRIOR:
+            with jax.ensure_compile_time_eval():  # has the user taken that prior out of the density?
+                flat = self.algorithm(lambda vector: 0 * vector.sum())
+                one, other = (
+                    flat.init(jnp.full(like.shape, x, like.dtype), jax.random.key(0)).logdensity
+                    for x in (0.3, 1.0)
+                )
+                if one == other:
+                    raise ValueError(
+                        f"{_OWN_PRIOR[info]} multiplies a likelihood by a normal prior of its own, but "
+                        "Within gives it the whole density. Subtract that prior's log density, as in lambda "
+                        "f: blackjax.elliptical_slice(lambda x: f(x) + x @ x / 2, mean=zeros, cov=ones)."
+                    )
 
     def step(self, key: Array, state: RJState, logdensity_fn: LogDensity) -> tuple[RJState, JumpInfo]:
         vector, counts, rebuild = lists.coordinates(state.position)
@@ -124,7 +151,9 @@ class Within(Move):
 
         kernel = self.algorithm(extended_logdensity)
         start = jnp.where(counts, vector, jax.random.normal(for_padding, vector.shape, vector.dtype))
-        end = kernel.step(for_step, kernel.init(start, for_init))[0].position
+        after, info = kernel.step(for_step, kernel.init(start, for_init))
+        self._check(type(info).__name__, start)
+        end = after.position
         logdensity = jnp.asarray(logdensity_fn(position(end)), state.logdensity.dtype)
         return RJState(position(end), logdensity), JumpInfo(jnp.any(end != start), jnp.bool_(False))
 

@@ -17,7 +17,7 @@ from jaxrj.custom.updates import Guide, Leap
 from jaxrj.jump import compiled
 from jaxrj.jump.mixture import Ellipse, Mixture, fit_mixture
 from jaxrj.jump.stream import Stream
-from jaxrj.run.diagnostics import effective_sample_size
+from jaxrj.run.diagnostics import batch_means_ess
 from jaxrj.run.record import Record
 
 _POINTS = 1536  # the most that a mixture is fitted to
@@ -175,7 +175,7 @@ def _leap(old: Leap, acceptance: float, record: Record) -> Leap:
     longer paths, which follow a ridge where short ones only diffuse along it."""
     size = 0.5 if old == _FIRST_LEAP else np.clip(old.size * np.exp(2.0 * (acceptance - 0.7)), 1e-4, 1.0)
     later = [values[:, record.draws // 3 :].astype(float) for values in record.scalars.values()]
-    memory = later[0].size / min(np.nan_to_num(effective_sample_size(x), nan=np.inf).min() for x in later)
+    memory = later[0].size / min(np.nan_to_num(batch_means_ess(x), nan=np.inf).min() for x in later)
     count = np.clip(2.6 / size * max(memory / 12, 1), 3, 10 if record.draws < 32 else 32)
     return Leap(np.float64(size), np.int32(round(count)))
 

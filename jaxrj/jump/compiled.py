@@ -30,18 +30,18 @@ def _marks() -> bool:
     return _TESTED and jax.default_backend() == "cpu"
 
 
-def serial_device(process: int) -> Any:
+def serial_device() -> Any:
     """A CPU device whose programs each run on the thread that calls them, or None where that gains nothing.
 
     XLA ignores the mark on a call whose operations it could spread over its pool of threads. Blocks of chains
     have threads of their own, so they run on a second client with no pool, and JAX's own is left as it is.
     """
     with _ONE_CLIENT:  # arrays of two clients can't meet
-        return _serial_device(process) if _marks() else None
+        return _serial_device() if _marks() else None
 
 
 @functools.cache
-def _serial_device(process: int) -> Any:
+def _serial_device() -> Any:
     before, os.environ["PJRT_NPROC"] = os.environ.get("PJRT_NPROC"), "1"
     try:
         client: Any = xla_client.make_cpu_client(asynchronous=False, num_devices=1)

@@ -10,6 +10,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from jaxrj.jump import compiled
+from jaxrj.jump.runtime import double_precision
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.components import Component
 from jaxrj.measures.predictive import Predictive, levelled, log_background, pick, unheld_weight, weight
@@ -79,7 +80,7 @@ def draw_observations(predictive: Predictive, rng: np.random.Generator, x: NDArr
             spare = spare + unheld_weight(process, predictive.cloud[..., draws, None], where)
         totals = np.cumsum(np.hstack([weight(process, np.moveaxis(atoms, -1, 0), where), spare]), axis=1)
         chosen = (totals < rng.random((size, 1)) * totals[:, -1:]).sum(axis=1)
-        with jax.enable_x64(True):
+        with double_precision():
             new = np.asarray(_new_atoms(component, rng.integers(2**64, size=size, dtype=np.uint64), d))
         own = np.concatenate([atoms[..., d + 1 :], new[:, None]], axis=1)[np.arange(size), chosen].T
         values = component.location(own, levelled(process, block.T)) + np.exp(
@@ -98,7 +99,7 @@ def coclustering(predictive: Predictive, y: NDArray[Any], x: NDArray[Any]) -> ND
         draws = np.minimum(np.arange(first, first + size), count - 1)
         process, component = pick((predictive.process, predictive.component), draws)
         atoms = predictive.atoms[draws].transpose(2, 1, 0)[..., None]
-        with jax.enable_x64(True):
+        with double_precision():
             background = np.asarray(log_background(process, component, y, x.T))
         relative = np.minimum(component.log_density(atoms[d + 1 :], y, where) - background, MOST_RELATIVE)
         terms = np.nan_to_num(weight(process, atoms, where) * np.exp(relative * seen))

@@ -15,7 +15,7 @@ from jaxrj.measures.jumps import Jumps
 from jaxrj.measures.model import covariates
 from jaxrj.measures.predictive import Predictive
 from jaxrj.priors.settings import integer, replace
-from jaxrj.run import inputs, storage, text
+from jaxrj.run import inputs, text
 from jaxrj.run.fit import Fit
 
 if TYPE_CHECKING:
@@ -42,8 +42,25 @@ class DensityFit(Fit):
 
     kind = "density"
 
+    @property
+    def part_names(self) -> list[str]:
+        """Of the kernel, the marginal and the component."""
+        parts = self.model.parts
+        return [p["class"].rpartition(".")[2] if isinstance(p, dict) else type(p).__name__ for p in parts]
+
+    @property
+    def _unknown_parts(self) -> list[str]:
+        """A user's own class loads as a dict in a program that doesn't define it."""
+        return [
+            name for name, p in zip(self.part_names, self.model.parts, strict=True) if isinstance(p, dict)
+        ]
+
     @functools.cached_property
     def _predictive(self) -> Predictive:
+        if unknown := self._unknown_parts:
+            raise ValueError(
+                f"This fit predicts with your own {unknown[0]}. Define that class before loading it."
+            )
         points, states = covariates(self.observed["x"]), self.states
         atoms = np.concatenate([states["places"], states["log_jumps"][..., None], states["atoms"]], axis=-1)
         values = {name: self.scalars[name][:, self.kept] for name in self.model.learnt()}
@@ -154,15 +171,13 @@ class DensityFit(Fit):
         return replace(self.model, **parts)
 
     def to_datatree(self, log_likelihood: bool = False) -> "xarray.DataTree":
-        """The fit in ArviZ's layout. With `log_likelihood` it is ready for `loo` and `compare`, and every
-        group is thinned to the draws that have one."""
+        """The fit in ArviZ's layout. With `log_likelihood` it is ready for `loo` and `compare`, and is
+        thinned to the draws that have one."""
         if not log_likelihood:
             return super().to_datatree()
         fit = self.thinned(min(4096, max(2**25 // len(self.observed["y"]), 256)))
-        tree, seen = fit.to_datatree(), ~np.isnan(self.observed["y"])
-        tree["posterior"] = tree["posterior"].isel(draw=fit.kept)
-        tree["log_likelihood"] = storage.draws_group({"y": fit.log_likelihood()[..., seen]}, fit.kept)
-        return tree
+        posterior = {name: values[:, fit.kept] for name, values in fit.scalars.items()}
+        return fit._with_log_likelihood(fit.log_likelihood(), posterior, fit.kept)
 
     def describe_parameters(self) -> list[str]:
         columns: dict[str, NDArray[Any]] = {}
@@ -186,12 +201,13 @@ class DensityFit(Fit):
 
     def summary(self) -> str:
         missing = int(np.isnan(self.observed["y"]).sum())
-        kernel, marginal, component = (type(part).__name__ for part in self.model.parts)
+        kernel, marginal, component = self.part_names
         title = f"Density regression of {len(self.observed['y']) - missing:,} observations"
         title += f" ({missing:,} missing)" * bool(missing)
         title += f": {kernel} kernel, {marginal} marginal, {component} components."
         lines = [title, self.verdict(), self.describe_count("occupied atoms"), *self.describe_parameters()]
-        return "\n".join(lines + self._describe_predictions())
+        lines += [] if self._unknown_parts else self._describe_predictions()
+        return "\n".join(lines + self.describe_caveats())
 
     def plot(self, **options: Any) -> Any:
         from jaxrj.plots.density import plot_density

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from jaxrj.jump import compiled
 from jaxrj.jump.elementary import namespace
 from jaxrj.jump.padded import widen
+from jaxrj.jump.runtime import double_precision
 from jaxrj.measures.components import Component
 from jaxrj.measures.jumps import TOP, Jumps
 from jaxrj.measures.process import Process
@@ -129,7 +130,7 @@ class Predictive:
         for first in range(0, len(y), size):
             index = order[first : first + size]
             full = np.resize(index, size)
-            with jax.enable_x64(True), np.errstate(divide="ignore", invalid="ignore"):
+            with double_precision(), np.errstate(divide="ignore", invalid="ignore"):
                 values = self._block(kind, y[full], x[full], len(index))
             yield index, values
 

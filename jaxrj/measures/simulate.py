@@ -9,6 +9,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from jaxrj.jump import compiled
+from jaxrj.jump.runtime import double_precision
 from jaxrj.jump.stream import Stream
 from jaxrj.measures import scatter
 from jaxrj.measures.components import Component
@@ -75,7 +76,7 @@ class DensityTruth(Truth):
         recipe, found = self.recipe, integer("replicate", replicate)
         for batch, seed in recipe.batches:
             for row in np.flatnonzero(batch.rows == found):
-                with jax.enable_x64(True):
+                with double_precision():
                     weights, atoms = recipe.measures(batch, np.random.default_rng(seed))
                 place = recipe.place[index]
                 entries = np.flatnonzero(weights.cell == row * len(recipe.places) + place)[1:]

@@ -218,6 +218,4 @@ def _caption(fit: "ChangepointFit", interface: str, shown: int, adjusted: bool) 
     lines, columns = [f"{fit.family_name} family.", fit.describe_count("changes")], len(fit.column_names)
     lines += [f"The {shown} of {columns} columns that change most are shown."] * (shown < columns)
     lines += ["Cycles and covariates are taken out of the data."] * adjusted
-    lines += [caveat.message for caveat in fit.caveats_for(interface) if caveat.code != "not converged"]
-    lines += [] if fit.converged else ["NOT CONVERGED: treat the results as rough."]
-    return "\n".join(textwrap.fill(line, 72) for line in lines)
+    return "\n".join([*(textwrap.fill(line, 72) for line in lines), *style.warnings(fit, interface, 72)])

@@ -77,4 +77,4 @@ def plot_model(fit: "ModelFit", curve: Callable[..., Any] | None) -> Figure:
         axes = figure.add_subplot(grid[top + place // columns, place % columns])
         _histogram(axes, values, count, colour)
         style.label(axes, name, unit)
-    return figure
+    return style.with_caveats(figure, fit, "python")

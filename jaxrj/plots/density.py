@@ -32,6 +32,7 @@ def plot_density(
     threshold: float | None = None,
     x_label: Any = None,
     y_label: str | None = None,
+    interface: str = "python",
 ) -> Figure:
     """The figure that suits the fit, or the one that `kind` names.
 
@@ -42,6 +43,7 @@ def plot_density(
         quantiles: the levels of the curves, or of the maps.
         threshold: for a map of P(y > threshold).
         x_label: a name, or one for each covariate.
+        interface: "command" words the caveats' remedies for the command line.
     """
     x, dimensions = fit.observed["x"], covariates(fit.observed["x"]).shape[1]
     kinds = ("density", "volatility") if dimensions == 1 else ("mean", "sd", "quantile", "exceedance")
@@ -67,9 +69,7 @@ def plot_density(
                 _heat(axes, rough, line, levels or [0.05, 0.25, 0.5, 0.75, 0.95], y_label)
             else:
                 _volatility(axes, rough, line, y_label)
-    if not fit.converged:
-        figure.suptitle("NOT CONVERGED: treat the results as rough.", color=style.ACCENT, fontsize="medium")
-    return figure
+    return style.with_caveats(figure, fit, interface)
 
 
 def _names(given: Any, dimensions: int) -> list[str]:

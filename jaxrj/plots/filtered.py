@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from jaxrj.measures.filtering import Filtered
 
 
-def plot_filtered(filtered: "Filtered", x_label: str | None = None, y_label: str | None = None) -> Figure:
+def plot_filtered(
+    filtered: "Filtered", x_label: str | None = None, y_label: str | None = None, interface: str = "python"
+) -> Figure:
     order = np.argsort(filtered.observed["x"], kind="stable")
     line = series.Line(filtered.observed["x"][order], x_label or filtered.notes.get("x_label"))
     y, at = filtered.observed["y"][order], line.positions(line.x)
@@ -39,4 +41,4 @@ def plot_filtered(filtered: "Filtered", x_label: str | None = None, y_label: str
     for axes in panels[:-1]:
         axes.set_xlabel("")
     figure.align_ylabels()
-    return figure
+    return style.with_caveats(figure, filtered, interface)

@@ -1,5 +1,6 @@
 """What every figure shares."""
 
+import textwrap
 from typing import Any
 
 import matplotlib.dates
@@ -41,3 +42,15 @@ def count_bars(axes: Axes, probability: NDArray[Any], noun: str) -> None:
     axes.bar(k, np.append(probability, 0.0)[k], color=ESTIMATE)
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     label(axes, f"number of {noun}", "probability")
+
+
+def warnings(fit: Any, interface: str, width: int) -> list[str]:
+    """A fit's caveats, in lines of at most `width` letters."""
+    short = {"not converged": "NOT CONVERGED: treat the results as rough."}
+    return [textwrap.fill(short.get(code, message), width) for code, message in fit.caveats_for(interface)]
+
+
+def with_caveats(figure: Figure, fit: Any, interface: str) -> Figure:
+    if lines := warnings(fit, interface, int(11 * figure.get_figwidth())):
+        figure.suptitle("\n".join(lines), color=ACCENT, fontsize="medium", parse_math=False, usetex=False)
+    return figure

@@ -10,20 +10,18 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.run.chunk import Block, Output, bytes_needed
+from jaxrj.jump.runtime import double_precision
+from jaxrj.run.chunk import Block, Output, bytes_needed, size_of
 from jaxrj.run.machine import Machine, largest_batch
 from jaxrj.run.protocol import Ensemble, Observation, Problem
 from jaxrj.run.record import Record
 
 _ROUND_SECONDS = 0.25  # how long blocks run between meetings, for progress, overflow and interrupts
+_LONGEST_SECONDS = 2.0  # a chunk of slow steps is cut to about this
 
 
 def _join(trees: list[Any], axis: int) -> Any:
     return trees[0] if len(trees) == 1 else jax.tree.map(lambda *parts: np.concatenate(parts, axis), *trees)
-
-
-def size_of(tree: Any) -> int:
-    return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree))
 
 
 @functools.lru_cache(256)
@@ -142,7 +140,7 @@ class Chains:
         snapshots are kept."""
         place, length, outputs = index % len(self._inputs), self.problem.plan.chunk, []
         block, device = self._blocks[index], self._devices[place]
-        with jax.enable_x64(True):  # the setting is per thread
+        with double_precision(device):
             block = block if device is None else jax.device_put(block, device)
             for done in range(0, len(wanted), length):
                 keep = wanted[done : done + length]
@@ -158,14 +156,20 @@ class Chains:
                 outputs.append(Output(scalars, snapshots, moves, None))
         return block, _join(outputs, 1)
 
-    def advance(self, goal: int, most_snapshots: float = np.inf) -> None:
-        """Run one round towards `goal` draws. If a chain overflows, grow the arrays instead: the next round
-        replays the steps."""
+    def _affordable_steps(self, seconds: float) -> int:
+        chunk = self.problem.plan.chunk
+        if not self._pace:
+            return chunk if seconds == np.inf else 1
+        whole = max(1, int(_ROUND_SECONDS / self._pace / chunk)) * chunk
+        return int(np.clip(min(seconds, _LONGEST_SECONDS) / self._pace, 1, whole))
+
+    def advance(self, goal: int, most_snapshots: float = np.inf, seconds: float = np.inf) -> None:
+        """Run one round towards `goal` draws, within about `seconds`. If a chain overflows, grow the arrays
+        instead: the next round replays the steps."""
         plan, chains = self.problem.plan, len(self._seeds)
-        chunks = int(_ROUND_SECONDS / self._pace / plan.chunk) if self._pace else 1
-        steps = min(goal - self.draws, max(1, chunks) * plan.chunk)
+        steps = min(goal - self.draws, self._affordable_steps(seconds))
         snapshots = min(plan.snapshot_bytes // self._snapshot_bytes, most_snapshots)
-        record = self._record.thinned(goal, max(1, int(snapshots // chains)))
+        record = self._record.thinned(self.draws + steps, max(1, int(snapshots // chains)))
         wanted = record.keeps(record.draws + np.arange(steps))
         began = time.perf_counter()
         results = self.machine.map(functools.partial(self._run, wanted=wanted), len(self._blocks))

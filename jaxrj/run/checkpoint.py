@@ -16,7 +16,7 @@ import numpy as np
 
 from jaxrj.jump import compiled
 from jaxrj.priors.settings import encode
-from jaxrj.run import storage
+from jaxrj.run import atomic
 from jaxrj.run.chains import Chains
 from jaxrj.run.frames import as_pandas
 from jaxrj.run.protocol import Ensemble
@@ -82,6 +82,8 @@ def _probe(ensemble: Ensemble) -> float:
 def _open(path: Path) -> tuple[dict[str, Any], Arrays]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as saved:
+            if saved.zip.testzip():  # before any of it is parsed
+                raise zipfile.BadZipFile
             arrays = dict(saved)
         header = json.loads(str(arrays["header"]))
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
@@ -118,7 +120,7 @@ class Checkpoint:
     """`header` describes the saved run, and is None if there is none. Opening refuses any other file."""
 
     def __init__(self, path: str | os.PathLike[str], model: Any, inputs: Any, request: Request) -> None:
-        self.path, self.request = storage.destination(path), request
+        self.path, self.request = atomic.destination(path), request
         _feed(digest := hashlib.sha256(), inputs)
         self._identity = {"data": digest.hexdigest(), "model": json.dumps(encode(model), default=_outline)}
         self._identity |= {name: value for name, value in vars(request).items() if name != "draws"}
@@ -214,8 +216,7 @@ class Checkpoint:
             "probe": _probe(ensemble),
         }
         try:
-            # A fixed name, so that the next write clears away what a kill left.
-            with storage.replacing(self.path, self.path.name) as partial, partial.open("wb") as file:
+            with atomic.replacing(self.path, repeated=True) as file:
                 np.savez(file, allow_pickle=False, header=json.dumps(header), **arrays)
         except OSError as error:
             if not self.path.exists():

@@ -12,6 +12,12 @@ from jaxrj.jump import compiled
 from jaxrj.jump.stream import key_of
 from jaxrj.run.protocol import Sampler
 
+_WORKING_COPIES = 8  # a guess at a program's memory, over that of its inputs and outputs
+
+
+def size_of(tree: Any) -> int:
+    return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(tree) if hasattr(x, "dtype"))
+
 
 class Block(NamedTuple):
     """Chains that run together."""
@@ -102,5 +108,7 @@ def run_chunk(sampler: Sampler, length: int, *arguments: Any) -> tuple[Block, Ou
 def bytes_needed(sampler: Sampler, length: int, block: Block, data: Any, tuning: Any) -> int:
     """What `run_chunk` takes on the device, by the compiler's own account."""
     arguments = sampler, length, sampler.one_kernel, block, data, tuning, np.int64(0), np.int64(0)
-    usage = _program(sampler).lower(*arguments).compile().memory_analysis()
+    program = _program(sampler).lower(*arguments).compile()
+    if (usage := program.memory_analysis()) is None:  # some backends give no account
+        return _WORKING_COPIES * size_of((block, data, tuning, program.out_info))
     return usage.argument_size_in_bytes + usage.output_size_in_bytes + usage.temp_size_in_bytes

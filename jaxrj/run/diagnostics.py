@@ -1,7 +1,8 @@
 """Convergence diagnostics for many short chains.
 
 Nested R-hat (Margossian and others 2024) compares superchains: groups of chains that share a start. It nears
-1 only when chains forget their starts, however short each chain is.
+1 only when chains forget their starts, however short each chain is. Draws are rank-normalised, split and
+folded as in Vehtari and others (2021), so that it sees differences in scale as well as in location.
 """
 
 import dataclasses
@@ -14,6 +15,7 @@ from scipy import special
 
 from jaxrj.run.record import Record
 
+SUPERCHAINS = 16
 MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_ERROR = 0.01
@@ -34,6 +36,8 @@ class Diagnostics:
     draws: int
     warmup: int
     exact: bool = False  # the draws are independent, and from the posterior itself
+    stopped: str = ""  # what cut the run short: "time limit" or "interrupt"
+    warming_up: bool = False  # it was cut short in warm-up, and these draws would have been discarded
 
     @property
     def problems(self) -> list[str]:
@@ -41,6 +45,8 @@ class Diagnostics:
         found: list[str] = []
         if self.exact:
             return found
+        if self.warming_up:
+            found.append("these draws are from warm-up")
         if self.chains < 2:
             found.append("one chain can't be compared with another")
         elif self.nested_rhat:
@@ -82,23 +88,52 @@ def _ratio(top: Any, bottom: Any) -> Any:
         return np.where(top == 0, 0.0, top / bottom)
 
 
+def superchains(chains: int) -> NDArray[Any]:
+    """The group that each chain shares its start with."""
+    return np.arange(chains) * min(chains, SUPERCHAINS) // chains
+
+
+def _normal_scores(values: NDArray[Any]) -> NDArray[Any]:
+    """The ranks of `(chains, draws, ...)` among all draws, as standard normal quantiles. Ties share one."""
+    columns = values.reshape(values.shape[0] * values.shape[1], -1).T
+    scores = np.empty(columns.shape)
+    for own, column in zip(scores, columns, strict=True):
+        _, which, counts = np.unique(column, return_inverse=True, return_counts=True)
+        own[:] = special.ndtri((counts.cumsum() - counts / 2 + 1 / 8) / (len(column) + 1 / 4))[which]
+    return scores.T.reshape(values.shape)
+
+
+def _superchain_means(values: NDArray[Any], superchain: NDArray[Any]) -> NDArray[Any]:
+    """Of one value for each chain, with chains in order of `superchain`."""
+    sizes = np.bincount(superchain)
+    return (np.add.reduceat(values, sizes.cumsum() - sizes).T / sizes).T
+
+
+def _rhat(scores: NDArray[Any], superchain: NDArray[Any]) -> NDArray[Any]:
+    chain_means, sizes = scores.mean(axis=1), np.bincount(superchain)
+    means = _superchain_means(chain_means, superchain)
+    spread = _superchain_means((chain_means - means[superchain]) ** 2, superchain)
+    within = (spread.T * sizes / np.maximum(sizes - 1, 1)).T
+    if scores.shape[1] > 1:
+        within += _superchain_means(scores.var(axis=1, ddof=1), superchain)
+    return np.sqrt(1 + _ratio(means.var(axis=0, ddof=1), within.mean(axis=0)))
+
+
 def nested_rhat(values: NDArray[Any], superchain: NDArray[Any]) -> NDArray[Any]:
-    """For draws `(chains, draws, ...)`, with chains in order of `superchain`."""
-    values = values - values[:1, :1]  # exact zeros for a constant
-    first = np.flatnonzero(np.diff(superchain, prepend=-1))
-    if len(first) < 2:
+    """For draws `(chains, draws, ...)`: the worse of that of their ranks and that of the ranks of their
+    distances from the median. It equals ArviZ's `rhat_nested`."""
+    if not superchain[-1]:
         return np.ones(values.shape[2:])
-    sizes = np.bincount(superchain).reshape(-1, *[1] * (values.ndim - 2))
-    chain_means = values.mean(axis=1)
-    means = np.add.reduceat(chain_means, first) / sizes
-    between_chains = np.add.reduceat((chain_means - means[superchain]) ** 2, first) / np.maximum(sizes - 1, 1)
-    within = between_chains.mean(axis=0) + values.var(axis=1).mean(axis=0)
-    return np.sqrt(1 + _ratio(means.var(axis=0, ddof=1), within))
+    if half := values.shape[1] // 2:
+        values = np.stack([values[:, :half], values[:, -half:]], axis=1).reshape(-1, half, *values.shape[2:])
+        superchain = superchain.repeat(2)
+    folded = np.abs(values - np.median(values, axis=(0, 1)))
+    return np.maximum(_rhat(_normal_scores(values), superchain), _rhat(_normal_scores(folded), superchain))
 
 
-def effective_sample_size(values: NDArray[Any]) -> NDArray[Any]:
-    """From the variance of the chains' means, which sees autocorrelation at every lag and any disagreement
-    between chains. Fewer than 32 chains are cut into that many batches. At most the number of draws."""
+def batch_means_ess(values: NDArray[Any]) -> NDArray[Any]:
+    """The effective draws of independent chains, from the variance of their means, which sees autocorrelation
+    at every lag. Fewer than 32 chains are cut into that many batches. At most the number of draws."""
     chains, draws = values.shape[:2]
     pieces = min(-(-32 // chains), max(1, draws // 8))
     batches = (values - values[:1, :1])[:, draws % pieces :].reshape(chains * pieces, -1, *values.shape[2:])
@@ -106,6 +141,20 @@ def effective_sample_size(values: NDArray[Any]) -> NDArray[Any]:
         return np.ones(values.shape[2:])
     share = _ratio(batches.mean(axis=1).var(axis=0, ddof=1), batches.var(axis=(0, 1)))
     return len(batches) / np.maximum(share, len(batches) / (chains * draws))
+
+
+def _ess(scores: NDArray[Any], superchain: NDArray[Any]) -> NDArray[Any]:
+    found = batch_means_ess(scores)
+    if not superchain[-1]:
+        return found
+    means = _superchain_means(scores.mean(axis=1), superchain)
+    return 1 / np.maximum(1 / found, _ratio(means.var(axis=0, ddof=1) / len(means), scores.var(axis=(0, 1))))
+
+
+def effective_sample_size(values: NDArray[Any], superchain: NDArray[Any]) -> NDArray[Any]:
+    """Of the ranks of draws `(chains, draws, ...)`. Only superchains are independent of each other, but there
+    are too few to go by alone: this is the lesser of what their means and the chains' means imply."""
+    return _ess(_normal_scores(values), superchain)
 
 
 def _drift(values: NDArray[Any]) -> NDArray[Any]:
@@ -141,12 +190,11 @@ def _events(record: Record) -> tuple[float, float, float]:
 def diagnose(record: Record, warmup: int, events: str) -> Diagnostics:
     rhat, ess, drift, error = {}, {}, {}, 0.0
     for name, draws in record.scalars.items():
-        # Rates and scales can span decades, where a few draws would decide every variance.
-        values = np.log(draws) if draws.dtype.kind == "f" and draws.min() > 0 else draws.astype(float)
-        if np.isfinite(values).all():
-            rhat[name] = float(nested_rhat(values, record.superchain).max())
-            ess[name] = float(effective_sample_size(values).min())
-            drift[name] = float(_drift(values).max())
+        if np.isfinite(draws).all():
+            scores = _normal_scores(draws)
+            rhat[name] = float(nested_rhat(draws, record.superchain).max())
+            ess[name] = float(_ess(scores, record.superchain).min())
+            drift[name] = float(_drift(scores).max())
         else:
             rhat[name], ess[name] = math.inf, 0.0
     if record.events is not None:

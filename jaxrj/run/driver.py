@@ -6,11 +6,12 @@ from typing import Any
 
 import jax
 
+from jaxrj.jump.runtime import double_precision
 from jaxrj.run.checkpoint import Checkpoint
 from jaxrj.run.machine import Machine, local_devices
 from jaxrj.run.progress import progress_bar
 from jaxrj.run.protocol import Model
-from jaxrj.run.run import Run
+from jaxrj.run.run import Interrupted, Run, deadline_after
 from jaxrj.run.schedule import Request
 
 
@@ -36,6 +37,7 @@ def sample(
     progress: bool | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     tempering: bool | None = None,
+    seconds: float | None = None,
 ) -> Any:
     """Draw from a model's posterior, and return its fit.
 
@@ -49,21 +51,32 @@ def sample(
             are in hand and every monitored probability has a Monte Carlo error under 0.01.
         warmup: steps to discard first. By default, as many as the chains need to agree.
         seed: the same seed gives the same fit, for the same `chains` and kind of device.
-        progress: whether to show a bar on standard error. By default, only on a terminal.
+        progress: whether to show a bar on standard error. By default a terminal gets one, and a long run
+            elsewhere logs a line now and then.
         checkpoint: a file that keeps the run's state. The same call resumes from it, to the very draws of an
             unbroken run; with a larger `draws` it extends a finished one.
         tempering: whether to use parallel tempering. By default a `Model` does when plain chains disagree.
+        seconds: a time limit, after which the draws so far are returned with a caveat. Compilation and the
+            first step can't be cut short.
 
     A run that ends without meeting the diagnostics gives a `ConvergenceWarning`. Ctrl-C raises `Interrupted`,
     which holds the draws so far.
     """
-    request = Request(chains, draws, warmup, seed, tempering)
+    request, deadline = Request(chains, draws, warmup, seed, tempering), deadline_after(seconds)
     require_model(model)
-    with jax.enable_x64(True):
+    with double_precision():
         problem = model.bind(y, x, data)
         saved = None if checkpoint is None else Checkpoint(checkpoint, model, (y, x, data), request)
-        with progress_bar(progress) as report:
-            fit = Run(problem, request, Machine(local_devices()), saved).complete(report)
+        run = Run(problem, request, Machine(local_devices()), saved)
+        try:
+            with progress_bar(progress) as report:
+                if (fit := run.proceed(report, deadline)) is None:
+                    fit = run.cut_short("time limit")
+        except KeyboardInterrupt:
+            if jax.process_count() > 1:  # the other hosts can't be asked for their part
+                raise
+            run.save()
+            raise Interrupted(lambda: run.cut_short("interrupt"), run.has_draws) from None
     if not fit.converged:
         warnings.warn(fit.verdict(), ConvergenceWarning, stacklevel=2)
     return fit

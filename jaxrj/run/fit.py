@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from jaxrj.priors.counts import COUNT_NAMES
 from jaxrj.priors.settings import decode, encode
 from jaxrj.run import storage
-from jaxrj.run.caveats import Caveat
-from jaxrj.run.diagnostics import Diagnostics
+from jaxrj.run.caveats import Qualified, noted
+from jaxrj.run.diagnostics import Diagnostics, superchains
 from jaxrj.run.record import Arrays
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 @dataclasses.dataclass(eq=False, repr=False)
-class Fit(abc.ABC):
+class Fit(Qualified):
     """A posterior. A subclass keeps its arrays in `results` and its plain values in `notes`, and so is saved
     and loaded with no code of its own."""
 
@@ -46,17 +46,16 @@ class Fit(abc.ABC):
     def converged(self) -> bool:
         return self.diagnostics.converged
 
-    @property
-    def caveats(self) -> list[Caveat]:
-        """All that a reader must know before trusting the fit."""
-        return self.caveats_for("python")
-
-    def caveats_for(self, interface: str) -> list[Caveat]:
-        """With remedies for "python" or for the "command" line."""
-        found = [
-            Caveat(c["code"], f"{c['finding']} {c[interface]}".strip()) for c in self.notes.get("caveats", ())
-        ]
-        return found + [Caveat("not converged", self.verdict())] * (not self.converged)
+    def _findings(self) -> list[dict[str, str]]:
+        found = []
+        if reason := self.diagnostics.stopped:
+            cause = "An interrupt" if reason == "interrupt" else "The time limit"
+            found.append(noted(reason, f"{cause} stopped the run before its end."))
+        if self.diagnostics.warming_up:
+            found.append(
+                noted("warm-up", "These draws are from warm-up, and may remember the chains' starts.")
+            )
+        return found + [noted("not converged", self.verdict())] * (not self.converged)
 
     @property
     def k_probability(self) -> NDArray[Any]:
@@ -104,7 +103,8 @@ class Fit(abc.ABC):
         return lines
 
     def to_datatree(self) -> "xarray.DataTree":
-        """The fit in ArviZ's layout. Thinned states are in the group `states`."""
+        """The fit in ArviZ's layout. Thinned states are in the group `states`, and what `arviz.rhat_nested`
+        needs in `sample_stats`."""
         observed = {name: array for name, array in self.observed.items() if name == "y"}
         groups = {
             "posterior": storage.draws_group(self.scalars, np.arange(self.diagnostics.draws)),
@@ -113,8 +113,27 @@ class Fit(abc.ABC):
             "constant_data": storage.group({name: a for name, a in self.observed.items() if name != "y"}),
             "results": storage.group(self.results),
         }
+        chains = groups["posterior"].chain
+        groups["sample_stats"] = storage.group(
+            {"superchain": superchains(len(chains))}, ("chain",), {"chain": chains}
+        ).assign_attrs(monitored=[name for name in self.scalars if name in self.diagnostics.ess])
         details = {"model": self.model, "diagnostics": vars(self.diagnostics), "notes": self.notes}
         return storage.tree(self.kind, groups, json.dumps(encode(details)))
+
+    def _with_log_likelihood(
+        self, values: NDArray[Any], posterior: Arrays, draws: NDArray[Any]
+    ) -> "xarray.DataTree":
+        """The tree for `arviz.loo`. `values` are `(chains, draws, *y.shape)` with NaN in gaps, and
+        `posterior` has the same `draws`. Gaps are left out of `log_likelihood` and `observed_data` alike."""
+        tree, seen = Fit.to_datatree(self), ~np.isnan(values[0, 0])
+        rows, *columns = np.nonzero(seen)
+        places = {"y_dim_0": np.flatnonzero(seen)}
+        places |= {"row": ("y_dim_0", rows), "column": ("y_dim_0", columns[0])} if columns else {}
+        tree["posterior"] = storage.draws_group(posterior, draws)
+        tree["observed_data"] = storage.group({"y": self.observed["y"][seen]}, coords=places)
+        tree["log_likelihood"] = storage.draws_group({"y": values[:, :, seen]}, draws).assign_coords(places)
+        del tree.attrs["jaxrj_format"]  # it is no longer the whole fit
+        return tree
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write netCDF that `jaxrj.load` and ArviZ open. An existing file is replaced only once the new one

@@ -2,45 +2,39 @@
 
 import dataclasses
 import functools
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
+from jax.extend.backend import get_default_device
 
 from jaxrj.jump.compiled import serial_device
 from jaxrj.run import hosts
 from jaxrj.run.chunk import run_chunk
+from jaxrj.run.diagnostics import SUPERCHAINS
+from jaxrj.run.limits import cores
 from jaxrj.run.protocol import Plan, Sampler
 
 _MOST_DEFAULT_BLOCKS = 16  # every chain pays for its own warm-up, so more would save no waiting
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return get_default_device().platform == "cpu"
 
 
 def local_devices() -> list[Any]:
-    """`[None]` stands for JAX's default device, when it is the only one or the user has chosen it."""
+    """The one that the user has chosen, or else all. `[None]` stands for the only one that there is."""
     devices = jax.local_devices()
-    return [None] if len(devices) == 1 or jax.default_device.value is not None else list(devices)
+    if len(devices) == 1 and get_default_device() == devices[0]:
+        return [None]
+    return list(devices) if jax.default_device.value is None else [get_default_device()]
 
 
 def device_memory(device: Any) -> float:
     """The bytes that a program may take. A CPU's blocks are small, so it has no limit of its own."""
     stats = (device or jax.local_devices()[0]).memory_stats()
     return 0.7 * stats["bytes_limit"] if stats and "bytes_limit" in stats else float("inf")
-
-
-def host_memory() -> float:
-    return (
-        os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else float("inf")
-    )
 
 
 def largest_batch(size: int, needs: Callable[[int], float], device: Any) -> int:
@@ -57,8 +51,7 @@ def largest_batch(size: int, needs: Callable[[int], float], device: Any) -> int:
 
 
 @functools.cache
-def _workers(process: int, count: int) -> ThreadPoolExecutor:
-    """Threads don't survive a fork, so each process has its own."""
+def _workers(count: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(count, thread_name_prefix="jaxrj")
 
 
@@ -73,10 +66,14 @@ class Machine:
 
     def devices_for(self, sampler: Sampler) -> list[Any]:
         """A program that isn't one kernel needs the threads of JAX's own device."""
-        own = sampler.one_kernel and jax.default_device.value is None
-        return [serial_device(os.getpid()) if own and device is None else device for device in self.devices]
+        return [device or (serial_device() if sampler.one_kernel else None) for device in self.devices]
 
     def default_chains(self, plan: Plan) -> int:
+        """Superchains of one size, which ArviZ requires."""
+        chains = self._affordable_chains(plan)
+        return chains // SUPERCHAINS * SUPERCHAINS or chains
+
+    def _affordable_chains(self, plan: Plan) -> int:
         if not self.whole:
             return plan.series_chains or 2 * plan.block
         if not on_cpu():
@@ -102,4 +99,4 @@ class Machine:
         if not self.whole:
             return [function(index) for index in range(count)]
         threads = max(cores(), len(self.devices)) if on_cpu() else len(self.devices)
-        return list(_workers(os.getpid(), threads).map(function, range(count)))
+        return list(_workers(threads).map(function, range(count)))

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import os
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -13,14 +14,16 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxrj.jump.runtime import double_precision
 from jaxrj.run import hosts
 from jaxrj.run.checkpoint import Checkpoint
 from jaxrj.run.driver import ConvergenceWarning, require_model
+from jaxrj.run.limits import cores
 from jaxrj.run.frames import as_pandas
-from jaxrj.run.machine import Machine, cores, local_devices, on_cpu
+from jaxrj.run.machine import Machine, local_devices, on_cpu
 from jaxrj.run.progress import progress_bar
 from jaxrj.run.protocol import Model
-from jaxrj.run.run import Run
+from jaxrj.run.run import Interrupted, Run, deadline_after
 from jaxrj.run.schedule import Request
 from jaxrj.run.together import Together
 
@@ -99,16 +102,21 @@ def sample_many(
     progress: bool | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     tempering: bool | None = None,
+    seconds: float | None = None,
 ) -> Any:
     """Fit `model` to each series of `ys`. A list gives a list of fits; a dict or a DataFrame, a dict.
 
     Lengths may differ, and each series runs until it has converged itself. `xs` and `data` are either one
     value that all series share, or a list or dict like `ys` with one for each. `checkpoint` is a folder, with
-    a file for each series. The other arguments are those of `sample`, and hold for each series.
+    a file for each series. `seconds` limits the whole call, and the series share it. The other arguments are
+    those of `sample`, and hold for each series.
+
+    Ctrl-C raises `Interrupted`, whose `fit` is the list or dict so far, with None for a series not yet begun.
     """
+    deadline = deadline_after(seconds)
     ys, xs, data = as_pandas(ys, in_time=True), as_pandas(xs), as_pandas(data)
     request, series = Request(chains, draws, warmup, seed, tempering), _named(ys)
-    names = list(series)
+    names, by_name = list(series), isinstance(ys, Mapping) or hasattr(ys, "columns")
     require_model(model)
     xs = _for_each("xs", xs, names, _has_one_each(xs, names, arrays=True))
     data = _for_each("data", data, names, _has_one_each(data, names, arrays=False))
@@ -121,48 +129,80 @@ def sample_many(
 
     if checkpoint is not None:
         Path(checkpoint).expanduser().mkdir(exist_ok=True)
-    with jax.enable_x64(True):
+    with double_precision():
         for index, name in enumerate(names):
             with _blaming(name):
                 getattr(model, "check", model.bind)(*inputs[index])
                 checkpoint_of(index)
 
     own = hosts.share(len(names))
-    queue, fits, stop = collections.deque(own), {}, threading.Event()
+    fits: dict[int, Any] = {}
+    runs: dict[int, Run] = {}  # begun, and not finished
+    queue, stop = collections.deque(own), threading.Event()
 
     def carry_on(stage: str, done: int, total: int) -> None:
         if stop.is_set():
             raise KeyboardInterrupt
 
+    def take_turn(index: int, machine: Machine) -> bool:
+        """Run a series for its share of the time that is left. Returns whether it has its fit."""
+        if index not in runs:
+            problem = model.bind(*inputs[index])
+            if len(names) >= _WORTH_COMPILING and hasattr(problem, "pad_less"):
+                problem.pad_less()
+            runs[index] = Run(problem, request, machine, checkpoint_of(index), index)
+        now, share = time.monotonic(), min(1, len(machines) / (len(own) - len(fits)))
+        fit = runs[index].proceed(carry_on, now + share * (deadline - now))
+        if fit is None and time.monotonic() < deadline:
+            return False
+        fits[index] = runs[index].cut_short("time limit") if fit is None else fit
+        del runs[index]
+        return True
+
     def work(machine: Machine, leave: Callable[[], None]) -> None:
-        with jax.enable_x64(True), contextlib.ExitStack() as cleanup:
+        unfinished: collections.deque[int] = collections.deque()  # which stay with this machine
+        with double_precision(machine.devices[0]), contextlib.ExitStack() as cleanup:
             cleanup.callback(leave)
             while not stop.is_set():
                 try:
                     index = queue.popleft()
                 except IndexError:
-                    return
+                    if not unfinished:
+                        return
+                    index = unfinished.popleft()
                 with _blaming(names[index]):
-                    problem = model.bind(*inputs[index])
-                    if len(names) >= _WORTH_COMPILING and hasattr(problem, "pad_less"):
-                        problem.pad_less()
-                    run = Run(problem, request, machine, checkpoint_of(index), index)
-                    fits[index] = run.complete(carry_on)
+                    if not take_turn(index, machine):
+                        unfinished.append(index)
                 report("Series", len(fits), len(own))
+
+    def arranged(found: list[Any]) -> Any:
+        return dict(zip(names, found, strict=True)) if by_name else found
+
+    def so_far() -> Any:
+        cut = {index: run.cut_short("interrupt") for index, run in runs.items() if run.has_draws}
+        return arranged([fits.get(index, cut.get(index)) for index in own])
 
     longest = max((len(y) for y in series.values() if hasattr(y, "__len__")), default=1)
     machines = _machines(len(own), longest)
-    with progress_bar(progress) as report, ThreadPoolExecutor(max(1, len(machines))) as threads:
-        try:
-            for job in as_completed([threads.submit(work, *machine) for machine in machines]):
-                job.result()
-        finally:
-            stop.set()
+    try:
+        with progress_bar(progress) as report, ThreadPoolExecutor(max(1, len(machines))) as threads:
+            try:
+                for job in as_completed([threads.submit(work, *machine) for machine in machines]):
+                    job.result()
+            finally:
+                stop.set()
+    except KeyboardInterrupt:
+        with double_precision():
+            for run in list(runs.values()):
+                run.save()
+        if jax.process_count() > 1:  # the other hosts can't be asked for their part
+            raise
+        raise Interrupted(so_far, bool(fits) or any(run.has_draws for run in runs.values())) from None
 
-    with jax.enable_x64(True):
-        results = dict(zip(names, hosts.collect([fits[i] for i in own], _functions(model)), strict=True))
-    if failed := [name for name, fit in results.items() if not fit.converged]:
+    with double_precision():
+        results = hosts.collect([fits[i] for i in own], _functions(model))
+    if failed := [name for name, fit in zip(names, results, strict=True) if not fit.converged]:
         shown = ", ".join(map(repr, failed[:5])) + ", …" * (len(failed) > 5)
         message = f"{len(failed)} of {len(names)} series did not converge: {shown}. See each fit's summary."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return results if isinstance(ys, Mapping) or hasattr(ys, "columns") else list(results.values())
+    return arranged(results)

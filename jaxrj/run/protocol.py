@@ -110,6 +110,7 @@ class Plan:
     first_draws: int = 0  # over all chains: with few of them, the first check waits for this many
     work: float = 2.0**20  # a run gives up after work / (mean k + 1) steps
     most_steps: int | None = None  # or after this many, where a step's cost doesn't depend on k
+    cost: float = 0.0  # of a step, over what those limits allow for. Above 1 it divides them
     whole_states: int = 0  # how many `finish` needs, from further steps, if snapshots hold too little
     snapshot_bytes: int = 2**24
     padding: dict[str, Any] = dataclasses.field(default_factory=dict)  # the fill of each snapshot that grows

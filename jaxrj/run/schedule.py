@@ -81,7 +81,7 @@ class Schedule:
         """What follows a trial or a stretch of sampling."""
         plan, draws, total = self.plan, self.request.draws, stage.total
         limit = plan.most_steps or int(np.clip(plan.work / (mean_k + 1), _FEWEST_STEPS, _MOST_STEPS))
-        left = limit - found.warmup - found.draws
+        left = int(limit / max(plan.cost, 1.0)) - found.warmup - found.draws
         unsettled = found.drifting or found.shortfall > _FAR
         rhat = max(found.nested_rhat.values(), default=1.0)
         if draws is not None:

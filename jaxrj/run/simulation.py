@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxrj.jump.runtime import double_precision
 from jaxrj.priors.counts import COUNT_NAMES, CountPrior
 from jaxrj.priors.settings import integer, number
 from jaxrj.run import inputs
@@ -43,7 +44,7 @@ def simulate(
     count = 1 if replicates is None else integer("replicates", replicates, 1)
     if isinstance(model, type) or not hasattr(model, "simulate_many"):
         raise ValueError(f"model must be a model, such as jaxrj.Changepoints(family), not {model!r}.")
-    with jax.enable_x64(True):
+    with double_precision():
         truth = model.simulate_many(rng, x, count, dict(given or {}), data)
     if replicates is not None:
         return truth

@@ -1,15 +1,19 @@
-"""Results on disk: netCDF through xarray, with a format version and no pickle."""
+"""Results on disk: netCDF through xarray, with a format version and no pickle.
 
-import contextlib
+A SHA-256 of the netCDF follows it in the file, where other readers don't look. It is checked before anything
+is parsed, since HDF5's own checksums leave out its metadata, and damage there can hang the library.
+"""
+
+import hashlib
+import io
 import os
-import uuid
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxrj.run.atomic import destination, replacing
 from jaxrj.run.record import Arrays
 from jaxrj.version import __version__
 
@@ -57,29 +61,19 @@ def tree(kind: str, groups: dict[str, "xarray.Dataset"], details: str) -> "xarra
     return root
 
 
-def destination(path: str | os.PathLike[str]) -> Path:
-    target = Path(path).expanduser().resolve()
-    if target.is_dir() or not target.parent.is_dir():
-        raise ValueError(f"Can't save to {path}: give a file name in a folder that exists.")
-    return target
-
-
-@contextlib.contextmanager
-def replacing(target: Path, name: str | None = None) -> Iterator[Path]:
-    """Yields a path to write to, which takes the place of `target` only once it is whole and on the disk."""
-    partial = target.with_name(f".{name or uuid.uuid4().hex}.partial")
-    try:
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def write(root: "xarray.DataTree", path: str | os.PathLike[str]) -> None:
-    with replacing(destination(path)) as partial:
-        root.to_netcdf(partial, engine="h5netcdf")
+    destination(path)
+    content = root.to_netcdf(engine="h5netcdf")  # in memory, since HDF5 crashes when a write fails
+    with replacing(path) as file:
+        file.write(content)
+        file.write(hashlib.sha256(content).digest())
+
+
+def _is_intact(content: memoryview) -> bool:
+    """HDF5 states its own length. A file that ends there, such as one that xarray wrote, has no checksum."""
+    place = 40 if content[8:9] == b"\0" else 28  # by the version of the superblock
+    length = int.from_bytes(content[place : place + 8], "little")
+    return length == len(content) or hashlib.sha256(content[:length]).digest() == content[length:]
 
 
 def read(path: str | os.PathLike[str]) -> "xarray.DataTree":
@@ -92,8 +86,12 @@ def read(path: str | os.PathLike[str]) -> "xarray.DataTree":
         "decode_times": xarray.coders.CFDatetimeCoder(time_unit="s"),  # nanoseconds would span only 1678–2262
         "decode_timedelta": True,
     }
+    if not (content := source.read_bytes()).startswith(b"\x89HDF"):
+        raise ValueError(f"{path} is not a saved fit, or is damaged.")
+    if not _is_intact(memoryview(content)):
+        raise ValueError(f"{path} is damaged: it is cut short, or doesn't match its checksum.")
     try:
-        with xarray.open_datatree(source.resolve(), engine="h5netcdf", **times) as opened:
+        with xarray.open_datatree(io.BytesIO(content), engine="h5netcdf", **times) as opened:
             root = opened.load()
     except (OSError, ValueError, KeyError) as error:
         raise ValueError(f"{path} is not a saved fit, or is damaged: {error}") from error

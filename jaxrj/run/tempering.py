@@ -88,6 +88,7 @@ class TemperedProblem:
             device_chains=max(plan.device_chains // 8, min(plan.device_chains, 32)),
             warmup=(*plan.warmup, *plan.warmup[-1:] * 2, 2 * plan.warmup[-1]),  # the ladder settles last
             tempers=False,
+            cost=rungs * plan.cost,
         )
 
     def _on_every_rung(self, states: Any) -> Any:

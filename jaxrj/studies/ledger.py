@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from jaxrj.priors.settings import encode
-from jaxrj.run import storage
+from jaxrj.run import atomic
 
 FORMAT = 1
 
@@ -28,7 +28,7 @@ class Ledger:
     """`results` maps a piece of work to what it gave. With no path, nothing is kept."""
 
     def __init__(self, path: str | os.PathLike[str] | None, **settings: Any) -> None:
-        self._path = None if path is None else storage.destination(path)
+        self._path = None if path is None else atomic.destination(path)
         self._settings: dict[str, str] = {}
         self.results: dict[str, Any] = {}
         if self._path and self._path.exists():
@@ -64,5 +64,5 @@ class Ledger:
         self.results[key] = result
         if self._path and not jax.process_index():
             saved = {"format": FORMAT, "settings": self._settings, "results": self.results}
-            with storage.replacing(self._path, self._path.name) as partial:
-                partial.write_text(json.dumps(saved), encoding="utf-8")
+            with atomic.replacing(self._path, repeated=True) as file:
+                file.write(json.dumps(saved).encode())

@@ -17,6 +17,7 @@ from jaxrj.changepoints.curves import Curves
 from jaxrj.custom import trees
 from jaxrj.jump import compiled
 from jaxrj.jump.padded import widen
+from jaxrj.jump.runtime import double_precision
 from jaxrj.run import inputs
 from jaxrj.run.record import Arrays
 from jaxrj.run.simulation import Truth
@@ -83,7 +84,7 @@ def _custom(fit: Any, truth: Truth, parameters: Arrays) -> Arrays:
     active = np.arange(fit.model.k_max) < parameters["k"][:, None]
     arguments = items, active, {name: parameters[name] for name in fit.notes["shared"]}
     y, x = trees.for_likelihood(truth.y), trees.for_likelihood(truth.x)
-    with jax.enable_x64(True):
+    with double_precision():
         values = _loglikelihoods(fit.model.loglikelihood, arguments, stored("fixed."), y, x)
     return {"log-likelihood": np.asarray(values)}
 

@@ -3,6 +3,7 @@
 import inspect
 import itertools
 import os
+import time
 import warnings
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from jaxrj.run import inputs
 from jaxrj.run.driver import ConvergenceWarning, require_model
 from jaxrj.run.frames import as_pandas
 from jaxrj.run.progress import progress_bar
+from jaxrj.run.run import deadline_after
 from jaxrj.run.simulation import Truth
 from jaxrj.studies import scores
 from jaxrj.studies.batches import batches, check_sampling, digest, fit_each, seed_for
@@ -36,6 +38,7 @@ def study(
     seed: int = 0,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
+    seconds: float | None = None,
     **sampling: Any,
 ) -> "pandas.DataFrame":
     """Fit each model to `replicates` simulated series in each setting, and average the scores.
@@ -53,6 +56,8 @@ def study(
         checkpoint: a file that keeps finished batches. The same call resumes from it, and one with more
             settings, models or replicates extends it.
         progress: whether to show a bar on standard error. By default, only on a terminal.
+        seconds: a time limit for the whole study, which then returns the replicates that it has finished.
+            Every setting and model gets one batch of them, if need be from fits that are cut short.
         sampling: `chains`, `draws`, `warmup` and `tempering`, as for `sample`.
 
     Returns:
@@ -61,6 +66,7 @@ def study(
     """
     import pandas
 
+    deadline = deadline_after(seconds)
     replicates, seed = integer("replicates", replicates, 1), integer("seed", seed)
     settings, scorers = _settings(grid), _scorers(score)
     _check(generate, models, scorers)
@@ -78,26 +84,47 @@ def study(
             )
         return truth
 
-    rows, done, failed = [], 0, 0
+    for setting, label in settings if checkpoint is not None else ():
+        ledger.require(f"data at {label}", digest(simulated(setting, 0).y))
+    found: dict[tuple[str, Any], list[Any]] = {(label, name): [] for _, label in settings for name in models}
+    done, total, cut = 0, len(found) * replicates, 0
     with progress_bar(progress) as report:
-        for setting, label in settings:
-            found: dict[str, list[Any]] = {name: [] for name in models}
-            truths = {0: simulated(setting, 0)}
-            ledger.require(f"data at {label}", digest(truths[0].y))
-            for batch in batches(replicates):
-                for name, model in models.items():
-                    if (key := f"{label} {name!r} {batch}") not in ledger.results:
-                        if getattr(model, "family", True) is None:  # or two defaults would share one mean
-                            ledger.require_same_options(f"model {name!r}", model)
-                        truths = {i: truths[i] if i in truths else simulated(setting, i) for i in batch}
-                        own_seed = seed_for(seed, label, batch.start)
-                        ledger.add(key, _score_batch(model, truths, scorers, own_seed, sampling))
-                    found[name] += ledger.results[key]
-                    report("Fits", done := done + len(batch), len(settings) * len(models) * replicates)
-            for name, results in found.items():
-                rows += [setting | {"model": name} | row for row in _summaries(results)]
-                failed += sum(not converged for converged, _ in results)
-    if failed:
+        # Replicates come first, so that a study that is stopped has as many in every row.
+        for batch, (setting, label) in itertools.product(batches(replicates), settings):
+            truths: dict[int, Any] = {}
+            for name, model in models.items():
+                if (results := ledger.results.get(key := f"{label} {name!r} {batch}")) is None:
+                    now, waiting = time.monotonic(), sum(not each for each in found.values())
+                    if now >= deadline and batch.start:
+                        continue
+                    if getattr(model, "family", True) is None:  # or two defaults would share one mean
+                        ledger.require_same_options(f"model {name!r}", model)
+                    truths = truths or {i: simulated(setting, i) for i in batch}
+                    own_seed, until = (
+                        seed_for(seed, label, batch.start),
+                        now + (deadline - now) / (waiting or 1),
+                    )
+                    results, whole = _score_batch(model, truths, scorers, own_seed, sampling, until)
+                    if whole:
+                        ledger.add(key, results)
+                    elif batch.start:
+                        continue
+                    cut += not whole
+                found[label, name] += results
+                report("Fits", done := done + len(batch), total)
+    rows = [
+        setting | {"model": name} | row
+        for (setting, label), name in itertools.product(settings, models)
+        for row in _summaries(found[label, name])
+    ]
+    if done < total or cut:
+        message = (
+            f"The time limit stopped the study after {done} of {total} fits: see the column `replicates`."
+        )
+        warnings.warn(
+            message + " Some of those were cut short." * bool(cut), ConvergenceWarning, stacklevel=2
+        )
+    if failed := sum(not converged for results in found.values() for converged, _ in results):
         message = (
             f"{failed} of {done} fits did not converge. They are scored too: see the column `converged`."
         )
@@ -168,16 +195,24 @@ def _without_held_out(truth: Any) -> Truth:
 
 
 def _score_batch(
-    model: Any, truths: dict[int, Any], scorers: dict[str, Any], seed: int, sampling: dict[str, Any]
-) -> list[tuple[bool, dict[str, float]]]:
-    """For each replicate, whether its fits converged, and its scores."""
+    model: Any,
+    truths: dict[int, Any],
+    scorers: dict[str, Any],
+    seed: int,
+    sampling: dict[str, Any],
+    deadline: float,
+) -> tuple[list[tuple[bool, dict[str, float]]], bool]:
+    """For each replicate, whether its fits converged, and its scores; and whether all ran to their ends."""
     converged, found = np.ones(len(truths), bool), [dict[str, float]() for _ in truths]
+    whole, passes = True, len({scorer == "predictive" for scorer in scorers.values()})
     for holds_out in (False, True):
         chosen = {name: s for name, s in scorers.items() if (s == "predictive") == holds_out}
         if not chosen:
             continue
         seen = {i: _without_held_out(truth) for i, truth in truths.items()} if holds_out else truths
-        fits = fit_each(model, seen, seed, sampling)
+        seconds = max(deadline - time.monotonic(), 1e-9) / (1 if holds_out else passes)
+        fits = fit_each(model, seen, seed, sampling | {"seconds": seconds})
+        whole &= not any(fit.diagnostics.stopped for fit in fits)
         converged &= [fit.converged for fit in fits]
         for (name, scorer), (fit, truth, own) in itertools.product(
             chosen.items(), zip(fits, truths.values(), found, strict=True)
@@ -192,7 +227,7 @@ def _score_batch(
             "No score applies: the truth needs parameters named as in fit.draws, such as 'k' or 'locations', "
             "or a signal. Add them, or pass a score of your own."
         )
-    return list(zip(converged.tolist(), found, strict=True))
+    return list(zip(converged.tolist(), found, strict=True)), whole
 
 
 def _numbers(name: str, value: Any) -> dict[str, float]:

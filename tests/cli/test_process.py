@@ -1,10 +1,12 @@
 """What only a process of its own can show."""
 
+import errno
 import json
 import os
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ import pytest
 
 import jaxrj
 from jaxrj.cli.process import cache_folder
+from jaxrj.run.chains import Chains
 
 ROOT = Path(jaxrj.__file__).parents[1]
 WATCHED = """
@@ -36,7 +39,10 @@ def watched(environment, *arguments, **streams):
     streams = {"stdout": subprocess.PIPE} | streams
     done = subprocess.run(command, env=environment, stderr=subprocess.PIPE, text=True, timeout=300, **streams)
     assert done.returncode == 0, done.stderr
-    return done.stdout, json.loads(done.stderr)  # and so nothing else is on standard error
+    (seen,) = [
+        line for line in done.stderr.splitlines() if not line.startswith("jaxrj: ")
+    ]  # as progress does
+    return done.stdout, json.loads(seen)
 
 
 def test_help_loads_no_numerical_library(environment):
@@ -68,6 +74,65 @@ def test_a_second_series_compiles_nothing_and_a_closed_pipe_loses_nothing(enviro
     assert "cache_misses" not in seen["events"]
     unneeded = {"pandas", "xarray", "matplotlib", "blackjax", "rich", "scipy.stats", "scipy.optimize"}
     assert not unneeded & set(seen["modules"])
+
+
+def test_a_full_disk_loses_nothing_and_a_damaged_cache_is_repaired(environment, table, tmp_path):
+    data = table({"y": np.random.default_rng(0).normal(size=200)})
+    watched(environment, "changepoints", data)
+    entries = list(Path(environment["XDG_CACHE_HOME"]).glob("*/*-cache"))
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[:1000])
+    assert "cache_misses" in watched(environment, "changepoints", data)[1]["events"]
+    assert "cache_misses" not in watched(environment, "changepoints", data)[1]["events"]
+
+    old = [tmp_path / "fit.nc", tmp_path / "fit.png"]
+    for path in old:
+        path.write_text("old")
+    command = [sys.executable, "-m", "jaxrj", "changepoints", data, "--save", old[0], "--plot", old[1]]
+    limited = ["sh", "-c", 'ulimit -f 20; exec "$@"', "sh", *command]
+    done = subprocess.run(limited, env=environment, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 2
+    assert "Converged" in done.stdout
+    assert done.stderr.count("can't be written: File too large") == 2
+    assert sorted(tmp_path.iterdir()) == [data, *old]
+    assert [path.read_text() for path in old] == ["old", "old"]
+
+
+def test_one_output_that_fails_does_not_stop_the_other(run, stepped, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("jaxrj.run.storage.write", fail)
+    result = run("changepoints", stepped, "--save", "fit.nc", "--plot", "fit.svg", status=2)
+    assert "fit.nc can't be written: No space left" in result.stderr
+    assert Path("fit.svg").read_text().rstrip().endswith("</svg>")
+
+
+@pytest.mark.parametrize("by", [[], ["--by", "host"]])
+def test_an_interrupt_reports_the_draws_so_far_and_replaces_no_file(run, table, monkeypatch, by):
+    def interrupted(self, *arguments):
+        if self.draws and not sent:
+            sent.append(signal.pthread_kill(threading.main_thread().ident, signal.SIGINT))
+        advance(self, *arguments)
+
+    advance, sent, tag = Chains.advance, [], "-a" * bool(by)
+    monkeypatch.setattr(Chains, "advance", interrupted)
+    data = table({"host": ["a"] * 200, "y": np.random.default_rng(0).normal(size=200)})
+    Path(f"fit{tag}.png").write_text("old")
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        options = "--draws", 100_000, "--json", "--save", "fit.nc", "--plot", "fit.png"
+        result = run("changepoints", data, *by, *options, status=130)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert '"code": "interrupt"' in result.stdout
+    assert jaxrj.load(f"fit{tag}.nc").caveats[0].code == "interrupt"
+    assert Path(f"fit{tag}.png").read_text() == "old"
+
+
+def test_a_time_limit_is_in_the_output(run, stepped):
+    found = json.loads(run("changepoints", stepped, "--seconds", 1e-9, "--json", status=3).stdout)
+    assert [caveat["code"] for caveat in found["caveats"]][-3:] == ["time limit", "warm-up", "not converged"]
 
 
 def test_a_home_that_cannot_be_written_means_no_cache(monkeypatch, tmp_path):

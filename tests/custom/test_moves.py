@@ -92,6 +92,29 @@ def test_right_moves_pass(move):
     assert "passed" in jaxrj.check_move(move, log_prior, draw_prior)
 
 
+def elliptical(loglikelihood):
+    return blackjax.elliptical_slice(loglikelihood, mean=jnp.zeros(CAPACITY), cov=jnp.ones(CAPACITY))
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "message"),
+    [
+        (elliptical, "prior of its own"),
+        (lambda f: blackjax.mgrad_gaussian(f, covariance=jnp.eye(CAPACITY)), "prior of its own"),
+        (lambda f: blackjax.mclmc(f, L=1.0, step_size=0.1), "no acceptance step"),
+    ],
+)
+def test_a_kernel_with_another_target_is_refused(algorithm, message):
+    kernel = jaxrj.rjmcmc(log_prior, moves.Within(algorithm))
+    with pytest.raises(ValueError, match=message):
+        jax.jit(kernel.step)(jax.random.key(0), kernel.init(Padded(jnp.ones(CAPACITY), 2)))
+
+
+def test_elliptical_slice_is_right_once_its_prior_is_taken_out():
+    move = moves.Within(lambda f: elliptical(lambda x: f(x) + x @ x / 2))
+    assert "passed" in jaxrj.check_move(move, log_prior, draw_prior)
+
+
 def spoilt(change):
     return dataclasses.replace(green(), apply=lambda *given: change(*green().apply(*given)))
 

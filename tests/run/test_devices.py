@@ -15,7 +15,7 @@ from tests.run.toy import Walk, same
 SCRIPT = """
 import pickle, sys, jax
 out, rank, address = sys.argv[1:]
-jax.config.update("jax_num_cpu_devices", 2 if address else 3)
+jax.config.update("jax_num_cpu_devices", 1 + 2 * int(rank) if address else 3)  # hosts need not be alike
 if address:
     jax.distributed.initialize(
         address, 2, int(rank), coordinator_bind_address=address, cluster_detection_method="deactivate"
@@ -56,3 +56,55 @@ def test_the_split_of_the_work_changes_nothing(tmp_path, processes, devices):
         assert count == devices
         for one, other in zip(expected, found, strict=True):
             same(one, other)
+
+
+CHOSEN = """
+import jax, jaxrj
+from jaxrj.run import chunk
+from tests.run.toy import Walk
+jax.config.update("jax_num_cpu_devices", 2)
+used, program = set(), chunk._program
+def watched(sampler):
+    def run(*arguments):
+        block, output = program(sampler)(*arguments)
+        used.update(block.states.devices(), [jax.numpy.zeros(1).device])
+        return block, output
+    return run
+chunk._program = watched
+with jax.default_device(chosen := jax.devices()[1]):
+    jaxrj.sample(Walk(), [5.0, 7.0])
+    jaxrj.sample_many(Walk(), [[5.0, 7.0]] * 3)
+assert used == {chosen}, used
+"""
+
+FORKED = """
+import multiprocessing, jaxrj
+from tests.run.toy import Walk
+def converged(_):
+    return jaxrj.sample(Walk(), [5.0, 7.0]).converged
+def in_pool():
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return pool.map_async(converged, [0]).get(100)
+jaxrj.sample
+assert in_pool() == [True]
+converged(0)
+try:
+    in_pool()
+except RuntimeError as error:
+    assert '"spawn"' in str(error)
+else:
+    raise AssertionError("the fork went unnoticed")
+assert converged(0)
+"""
+
+
+@pytest.mark.parametrize("script", [CHOSEN, FORKED], ids=["the default device", "a fork"])
+def test_workers_respect(script):
+    environment = os.environ | {"JAX_PLATFORMS": "cpu"}
+    subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=Path(__file__).parents[2],
+        env=environment,
+        check=True,
+        timeout=240,
+    )

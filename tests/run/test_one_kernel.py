@@ -32,4 +32,4 @@ def test_xla_does_not_fall_back_to_tasks():
 
 def test_threads_that_start_together_share_one_device():
     with ThreadPoolExecutor(8) as threads:
-        assert len(set(map(id, threads.map(compiled.serial_device, [-1] * 8)))) == 1
+        assert len(set(map(id, threads.map(lambda _: compiled.serial_device(), range(8))))) == 1

@@ -14,6 +14,7 @@ from jaxrj.changepoints.fit import ChangepointFit
 from jaxrj.changepoints.model import Changepoints
 from jaxrj.changepoints.problem import ChangepointProblem
 from jaxrj.changepoints.target import Target
+from jaxrj.jump.runtime import double_precision
 from jaxrj.priors.settings import integer
 from jaxrj.run import inputs
 from jaxrj.run.diagnostics import Diagnostics
@@ -47,7 +48,7 @@ def exact(
     if not isinstance(model, Changepoints):
         raise ValueError(f"model must be a jaxrj.Changepoints(), not {model!r}. Use jaxrj.sample for others.")
     _check_size(int(inputs.observed(inputs.observations(y)).sum()), [])
-    with jax.enable_x64(True), np.errstate(all="ignore"):
+    with double_precision(), np.errstate(all="ignore"):
         problem = model.bind(y, x, data, conjugate=True)
         if not isinstance(problem, ChangepointProblem):
             raise ValueError(

@@ -79,6 +79,10 @@ class Family(abc.ABC):
         """Observations at `series.x`, given the parameters of each point's segment. `own["first"]` is the
         index of that segment's first point."""
 
+    def log_density(self, own: dict[str, NDArray[Any]], series: Series) -> NDArray[Any]:
+        """Of each of `series.y` given those before it, under the law that `draw_data` draws from."""
+        raise ValueError(f"There is no pointwise log-likelihood, since {self.name} defines no log_density.")
+
     def residuals(self, series: Series, edges: NDArray[Any]) -> NDArray[Any] | None:
         """Scores that are independent and standard normal if the family suits the data, with segment i from
         `edges[i]` to `edges[i + 1]`. A family that gives none is never criticised."""

@@ -97,6 +97,15 @@ class Binomial(Family):
             chance = rng.beta(weight * chance, weight * (1 - chance))
         return rng.binomial(trials.astype(np.int64), chance).astype(float)
 
+    def log_density(self, own: dict[str, NDArray[Any]], series: Series) -> NDArray[Any]:
+        from scipy import stats
+
+        trials, chance = _trials(series), own["heights"].clip(1e-300, 1 - 1e-16)
+        if self.inflation <= 1:
+            return stats.binom.logpmf(series.y, trials, chance)
+        weight = np.maximum(trials - self.inflation, 1e-9) / (self.inflation - 1)
+        return stats.betabinom.logpmf(series.y, trials, weight * chance, weight * (1 - chance))
+
     def residuals(self, series: Series, edges: NDArray[Any]) -> NDArray[Any]:
         y, trials = series.y, _trials(series)
         chance = segment_sums(y, edges) / segment_sums(trials, edges).clip(1)

@@ -20,6 +20,10 @@ def _stacked(parts: list[dict[str, Any]]) -> dict[str, Any]:
     return {name: np.stack([part[name] for part in parts], axis=-1) for name in parts[0]}
 
 
+def _column(own: dict[str, NDArray[Any]], j: int) -> dict[str, NDArray[Any]]:
+    return {name: values[:, j] if values.ndim > 1 else values for name, values in own.items()}
+
+
 def _padded_stack(*tables: Any) -> NDArray[Any]:
     """Tables of different shapes are padded with zeros at their ends."""
     shape = map(max, zip(*map(np.shape, tables), strict=True))
@@ -130,9 +134,12 @@ class Columns(Family):
     def draw_data(
         self, rng: np.random.Generator, own: dict[str, NDArray[Any]], series: Series
     ) -> NDArray[Any]:
+        columns = [family.draw_data(rng, _column(own, j), series) for j, family in enumerate(self.each)]
+        return np.stack(columns, axis=1)
+
+    def log_density(self, own: dict[str, NDArray[Any]], series: Series) -> NDArray[Any]:
         columns = [
-            family.draw_data(rng, {name: a[:, j] if a.ndim > 1 else a for name, a in own.items()}, series)
-            for j, family in enumerate(self.each)
+            family.log_density(_column(own, j), series.column(j)) for j, family in enumerate(self.each)
         ]
         return np.stack(columns, axis=1)
 

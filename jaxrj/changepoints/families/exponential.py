@@ -123,6 +123,10 @@ class Exponential(Family):
     ) -> NDArray[Any]:
         return own["heights"] + rng.exponential(size=len(series.x)) / own.get("noise_rate", self.noise_rate)
 
+    def log_density(self, own: dict[str, NDArray[Any]], series: Series) -> NDArray[Any]:
+        rate = own.get("noise_rate", self.noise_rate)
+        return np.log(rate) - rate * (series.y - own["heights"])
+
     def residuals(self, series: Series, edges: NDArray[Any]) -> NDArray[Any]:
         lengths, uniform = np.diff(edges), dither(series.y)
         y = series.y - series.y.min() + rounding_step(series.y) * uniform

@@ -90,6 +90,11 @@ class Gamma(Family):
     ) -> NDArray[Any]:
         return rng.gamma(self.shape, own["heights"] / self.shape).clip(1e-300)
 
+    def log_density(self, own: dict[str, NDArray[Any]], series: Series) -> NDArray[Any]:
+        from scipy import stats
+
+        return stats.gamma.logpdf(series.y, self.shape, scale=own["heights"] / self.shape)
+
     def residuals(self, series: Series, edges: NDArray[Any]) -> NDArray[Any]:
         ratio = series.y / segment_means(series.y, edges)
         return normal_scores(special.gammainc(self.shape, self.shape * ratio))

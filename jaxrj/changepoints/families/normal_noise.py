@@ -181,6 +181,14 @@ class NormalNoise(Family):
         y = y + own.get("sds", self.noise) * noise
         return self.resolution * np.round(y / self.resolution) if self.resolution else y
 
+    def log_density(self, own: dict[str, NDArray[Any]], series: Series) -> NDArray[Any]:
+        first, sd = own["first"], own.get("sds", self.noise)
+        noise = series.y - own["heights"] - own.get("slopes", 0.0) * (series.x - series.x[first])
+        rho, starts = self.correlation if self.autocorrelated else 0.0, first == np.arange(len(noise))
+        squares = np.where(starts, (1 - rho**2) * noise**2, (noise - rho * np.roll(noise, 1)) ** 2)
+        squares += np.where(starts, 1 - rho**2, 1 + rho**2) * self.resolution**2 / 12
+        return 0.5 * (starts * np.log1p(-(rho**2)) - np.log(2 * np.pi) - squares / sd**2) - np.log(sd)
+
     def departures(self, series: Series, edges: NDArray[Any]) -> NDArray[Any]:
         """y less its least-squares fit in each segment."""
         y = series.y - series.y[0]

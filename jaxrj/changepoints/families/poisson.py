@@ -141,6 +141,16 @@ class Poisson(Family):
             exposure = rng.gamma(exposure / self.dispersion, self.dispersion)
         return rng.poisson(own["heights"] * exposure).astype(float)
 
+    def log_density(self, own: dict[str, NDArray[Any]], series: Series) -> NDArray[Any]:
+        from scipy import stats
+
+        exposure = np.maximum(_exposure(series), 1e-100)
+        if not self.overdispersed:
+            return stats.poisson.logpmf(series.y, own["heights"] * exposure)
+        return stats.nbinom.logpmf(
+            series.y, exposure / self.dispersion, 1 / (1 + self.dispersion * own["heights"])
+        )
+
     def residuals(self, series: Series, edges: NDArray[Any]) -> NDArray[Any]:
         y, exposure = series.y, _exposure(series)
         rate = (segment_sums(y, edges) / segment_sums(exposure, edges)).clip(math.ulp(1.0) / exposure.sum())

@@ -69,6 +69,16 @@ class Response:
             z if self.power == 1 else z.clip(0) ** (1 / self.power) if self.power else np.exp(z.clip(max=300))
         )
 
+    def log_jacobian(self, y: Any) -> Any:
+        """From the density of a transformed value, or the probability of an interval, to the density of y."""
+        if self.resolution:
+            return -np.log(self.resolution)
+        if self.link == "power":
+            slope = special.xlogy(self.power - 1, y) + np.log(self.power or 1.0)
+        else:
+            slope = -np.log(y * (1 - y)) if self.link == "logit" else -0.5 * np.log(4 * y * (1 - y))
+        return slope - np.log(self.noise)
+
     def _divisor(self, data: dict[str, Any]) -> Any:
         if self.link == "probit":
             return 2.0

@@ -130,6 +130,13 @@ class Robust(Family):
     ) -> NDArray[Any]:
         return self._noise.widened(self.drift).draw(rng, own["heights"], own["roughness"])
 
+    def log_density(self, own: dict[str, NDArray[Any]], series: Series) -> NDArray[Any]:
+        noise, residual = self._noise.widened(self.drift), series.y - own["heights"]
+        before = np.append(0.0, series.y[:-1] - own["heights"][1:])
+        unit = noise.spread
+        density = noise.times(1 / unit).density(residual / unit, before / unit, own["roughness"])
+        return np.log(density + 1e-300) - math.log(unit)
+
     def residuals(self, series: Series, edges: NDArray[Any]) -> NDArray[Any]:
         """From ranks within segments: the noise may have any shape, but no pattern in time."""
         noise, lengths, rng = self._noise, np.diff(edges), np.random.default_rng(0)

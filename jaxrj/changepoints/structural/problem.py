@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.fit import ChangepointFit
-from jaxrj.changepoints.structural import pilot, results
+from jaxrj.changepoints.structural import pilot, pointwise, results
 from jaxrj.changepoints.structural.design import LEVEL_ODDS, Design
 from jaxrj.changepoints.structural.sampler import StructuralSampler
 from jaxrj.changepoints.structural.starts import Starts
@@ -188,6 +188,14 @@ class StructuralProblem:
     def _whole_states(self, states: Any) -> State:
         return states
 
+    def _last_draws(self, paths: results.Paths, k: NDArray[Any], chains: int) -> Arrays:
+        """The k and the pointwise log-likelihood of the whole states, `(chains, steps, ...)`."""
+        y = self.series.y.reshape(self.n, -1)
+        values = np.full((len(k), len(self.observed["x"]), y.shape[1]), np.nan, np.float32)
+        values[:, self.series.index] = pointwise.log_likelihood(paths, self.values[0], self.values[1], y)
+        found = {"last_k": np.asarray(k), "log_likelihood": values}
+        return {name: a.reshape(-1, chains, *a.shape[1:]).swapaxes(0, 1) for name, a in found.items()}
+
     def finish(
         self, rng: np.random.Generator, ensemble: Ensemble, record: Record, diagnostics: Diagnostics
     ) -> ChangepointFit:
@@ -213,6 +221,7 @@ class StructuralProblem:
         )
         curves["change_probability"] = np.zeros(len(x))
         curves["change_probability"][index] = record.event_probability()[: self.n]
+        curves |= self._last_draws(paths, ensemble.states.k, diagnostics.chains)
         notes = self.notes | {
             "aspects": results.aspects(design),
             "caveats": self.notes["caveats"] + paths.caveats(),

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from jaxrj.jump import compiled
 from jaxrj.jump.padded import take, widen
+from jaxrj.jump.runtime import double_precision
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.filtering.arrivals import Arrivals, tables
 from jaxrj.measures.filtering.cloud import Cloud, Outcome, Row, Setting, observe
@@ -147,7 +148,7 @@ def advance(
     """`run_chunk` through all the rows. The answer doesn't depend on how a series is cut into calls."""
     sums, records, done = tables(model.marginal), [], 0
     key = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
-    with jax.enable_x64(True):
+    with double_precision():
         while done < len(rows.y):
             index, before = np.arange(done, done + _CHUNK), int(progress.steps)
             chunk = jax.tree.map(functools.partial(take, index=index), rows)

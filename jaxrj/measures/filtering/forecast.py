@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from jaxrj.jump import compiled
+from jaxrj.jump.runtime import double_precision
 from jaxrj.measures.components import Component
 from jaxrj.measures.filtering.arrivals import retained
 from jaxrj.measures.filtering.cloud import Cloud, Outcome
@@ -54,7 +55,7 @@ class Forecast:
     def log_density(self, y: NDArray[Any]) -> NDArray[Any]:
         found, heights = [], np.append(self.weights * self.inverse_sds / math.sqrt(2 * math.pi), self.fresh)
         for block in np.resize(y, (math.ceil(len(y) / _BLOCK), _BLOCK)):
-            with jax.enable_x64(True):
+            with double_precision():
                 fresh = np.asarray(_log_fresh(self.component, block, self.x))
             terms = np.hstack([-0.5 * self._standardised(block) ** 2, fresh])
             found.append(special.logsumexp(terms, axis=1, b=heights))

@@ -18,6 +18,7 @@ from jaxrj.measures.filtering.forecast import Forecast, one_step_moments
 from jaxrj.measures.model import DensityRegression
 from jaxrj.priors.settings import decode, encode, replace
 from jaxrj.run import inputs, storage, text
+from jaxrj.run.caveats import Qualified, noted
 from jaxrj.run.frames import as_pandas, has_index
 from jaxrj.run.record import Arrays
 
@@ -38,7 +39,7 @@ def read(y: Any, x: Any) -> tuple[NDArray[Any], NDArray[Any]]:
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Filtered:
+class Filtered(Qualified):
     """Arrays `(n,)` are in the order that the observations were given. Forecasts are at pairs (y[i], x[i]),
     which broadcast, for any x from the last time on."""
 
@@ -202,7 +203,15 @@ class Filtered:
         """Of a new observation: for returns, the volatility."""
         return self._at("y", 0.0, x, lambda forecast, _: forecast.moments()[1])
 
-    def summary(self) -> str:
+    def _findings(self) -> list[dict[str, str]]:
+        few = int((self.effective_particles < _FEW).sum())
+        finding = (
+            f"Fewer than {_FEW} effective particles were left by {few:,} of the observations, "
+            "so the log evidence is rough."
+        )
+        return [noted("few particles", finding, "Use more particles.", "Leave out --filter.")] * bool(few)
+
+    def summary(self, interface: str = "python") -> str:
         y, x, effective = self.observed["y"], self.observed["x"], self.effective_particles
         seen, place = int(inputs.observed(y).sum()), text.coordinate_format(x)
         parts = " and ".join(type(part).__name__ for part in self.model.parts[1:])
@@ -219,12 +228,7 @@ class Filtered:
             f"Effective particles, of {count:,}: usually {np.median(effective):,.0f}, and at the least "
             f"{effective.min():,.0f}, at {place(x[effective.argmin()])}.",
         ]
-        if few := int((effective < _FEW).sum()):
-            lines.append(
-                f"Fewer than {_FEW} were left by {few:,} of the observations, so the log evidence is rough. "
-                "Use more particles."
-            )
-        return "\n".join(lines)
+        return "\n".join(lines + self.describe_caveats(interface))
 
     def __repr__(self) -> str:
         return self.summary()
