@@ -31,7 +31,9 @@ def is_number(cell: str) -> bool:
 
 
 def counts_rows(cells: list[str]) -> bool:
-    return len(cells) > 3 and all(map(str.isdecimal, cells)) and set(np.diff(np.array(cells, float))) == {1}
+    """Whether the cells are numbers that rise by equal steps."""
+    steps = np.diff([float(cell) if cell.replace(".", "", 1).isdecimal() else np.nan for cell in cells])
+    return len(steps) > 2 and bool(steps[0] > 0 and np.allclose(steps, steps[0]))
 
 
 def factorize(cells: list[str]) -> tuple[list[str], np.ndarray]:

@@ -18,7 +18,7 @@ _ZONES = {name: 3600 * hours for hours, names in _EAST.items() for name in names
 CLOCK = re.compile(
     r"(?i)((?<=\d)T|(?<!\d)(?=\d\d?(:\d\d| ?[ap]m)))(?P<hour>\d\d?)(:?(?P<minute>\d\d)"
     r"(:?(?P<second>\d\d)([.,](?P<fraction>\d{1,6})\d*)?)?)?(\s?(?P<half>[ap])\.?m\b\.?)?"
-    r"( (?P<year>\d{4}))?( ?(?P<zone>(?-i:[A-Z]{3,5})|z)\b)?"
+    r"( (?P<year>\d{4}))?( ?(?P<zone>(?-i:[A-Z]{3,5})|z|utc)\b)?"
     r"( ?(?P<sign>[-+])(?P<east_hour>\d\d?):?(?P<east_minute>\d\d)?( [a-z]+| ?[(\[].*)?)?"
 )
 # What a date's numbers mean, by its parts: Y has four digits, n one or two, and M is a month's name.
@@ -59,8 +59,7 @@ def layout(cell: str) -> dict:
 
 def _fields(column: Column) -> dict[str, np.ndarray]:
     """Each field of each row, with -1 where it has none. A gap takes those of the first date."""
-    filled = column.where()
-    rows = np.where(filled, np.arange(len(filled)), filled.argmax())
+    rows = np.where(filled := column.where(), np.arange(len(filled)), filled.argmax())
     fields: dict[str, np.ndarray] = collections.defaultdict(lambda: np.full(len(rows), -1, np.int32))
     for code, pattern in enumerate(column.patterns[0]):
         alike = np.flatnonzero(column.patterns[1][rows] == code)
@@ -99,33 +98,39 @@ def _days(f: dict[str, np.ndarray], order: str) -> np.ndarray:
     return _calendar(year, month, day)
 
 
+def _doubt(days: np.ndarray) -> tuple[int, bool]:
+    """Against a reading: its impossible dates, and not running through over 12 days without a long pause."""
+    steps, failures = np.diff(np.unique(days)).astype(float), np.isnat(days).sum()
+    return failures, not (len(steps) > 11 and in_order(days) and steps.max() < 10 * np.median(steps))
+
+
 def dates(column: Column, day_first: bool | None) -> np.ndarray:
     """The column as datetime64, with NaT for gaps. Times with an offset or a time zone become UTC."""
     column.refuse(column.where(lambda c: not layout(c)), f"is not a date. Correct the row, or {_OTHER}")
     days = _days(f := _fields(column), "mdy" if day_first is False else "dmy")
     if day_first is None and (f["a"] >= 0).any():
-        days, *rivals = sorted([days, _days(f, "mdy")], key=lambda each: np.isnat(each).sum())
+        days, rival = sorted([days, _days(f, "mdy")], key=_doubt)
+        fix = "Pass --day-first or --month-first, or write dates as 2024-03-19"
+        tied = _doubt(rival) == _doubt(days) and not np.isnat(days).any()
+        column.refuse(tied & (days != rival), f"may have the day or the month first. {fix}")
         if (f["year"] < 0).all() and column.share(lambda cell: (cell[:2] + cell[3:5]).isdecimal()) == 1:
-            rivals += [first] if in_order(first := _days(f, "ymd")) or not in_order(days) else []
-        why = "may have the day, the month or the year first. Pass --day-first or --month-first"
-        for rival in rivals:
-            column.refuse((days != rival) & ~np.isnat(rival).any(), why)
+            likely = _doubt(rival := _days(f, "ymd")) <= _doubt(days) and not np.isnat(rival).any()
+            column.refuse(likely & (days != rival), f"may have the year first. {fix}")
     moves, turns = np.diff(f["short"]) != 0, np.diff(f["month"]) != 0
     yearless = (moves & ~turns).sum() > turns.sum() and f["short"].max() <= 31
     column.refuse(np.array([yearless]), f"may be a day without a year. Write the year in full, or {_OTHER}")
     zones = {layout(pattern).get("zone") for pattern in column.patterns[0]} - {None}
     unknown = column.where(lambda cell: len(zones) > 1 and layout(cell).get("zone", "Z") not in _ZONES)
     column.refuse(unknown, "has an unknown time zone, or lacks one. Write offsets such as +01:00")
-
     hour, minute, second, fraction = (f[k].clip(0) for k in ("hour", "minute", "second", "fraction"))
     wrong = np.isnat(days) | (hour > np.where(f["half"] > 0, 12, 24)) | (minute > 59) | (second > 60)
     column.refuse(wrong, f"is no date, or not in the order of the others. Correct the row, or {_OTHER}")
-    if f["half"].max() == 0 and hour.min() == 1 and hour.max() == 12:
-        column.refuse((days[1:] == days[:-1]) & (abs(np.diff(hour)) == 11), "may lack AM or PM. Add them")
     seconds = 3600 * np.where(f["half"] > 0, hour % 12 + 12 * (f["half"] - 1), hour) + 60 * minute + second
     seconds -= (1 - 2 * f["west"]) * (3600 * f["east_hour"].clip(0) + 60 * f["east_minute"].clip(0))
     seconds -= np.where(f["hour"] < 0, 0, f["east"]) * (zones != {"CST"})  # alone, it may be China's
     times = days + seconds.astype("m8[s]") + (fraction * f["tick"]).astype("m8[us]")
+    if f["half"].max() == 0 and hour.min() == 1 and hour.max() == 12 and not in_order(times):
+        column.refuse((days[1:] == days[:-1]) & (abs(np.diff(hour)) == 11), "may lack AM or PM. Add them")
     return _coarsest(np.where(column.where(), times, np.datetime64("NaT", "us")))
 
 

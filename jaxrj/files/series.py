@@ -1,19 +1,22 @@
 """Which column is the value, which is the time, and the order of the rows."""
 
 import re
-import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
-from jaxrj.files.cells import BOOLEANS, Column, counts_rows, factorize, is_number, numbers, quantity
+from jaxrj.files.cells import Column, counts_rows, factorize, is_number, numbers
 from jaxrj.files.dates import CLOCK, dates, in_order, layout, numeric_times
 from jaxrj.files.formats import Source, load
 from jaxrj.files.labels import series_label
+from jaxrj.files.table import is_datum
 
 Names = str | Sequence[str] | None
+_UNNAMED = "'column 1', 'column 2'"
+_STAMP = re.compile(r"1\d{9}(\d{3}|\.\d+)?|(1[89]|20)\d\d").fullmatch
 _TIME_NAME = re.compile(
     r"(?i)(t|ts|times?|(.*[ _])?(date|timestamp|epoch)|date[ _]?time|unix[ _]?time|year|month|week|day|period"
     r"|index|step|__index_level_0__)([ _](s|ms|utc)| ?[(\[].*)?"
@@ -52,8 +55,7 @@ def read_groups(
     path: Source, by: str | None, column: Names = None, time: str | None = None, **options: Any
 ) -> dict[str, Series]:
     """Read a long table as one series for each label in column `by`, with the options of `read_series`."""
-    data: Mapping[str, str] = options.pop("data", None) or {}
-    table = _Table(path, by, **options)
+    data, table = options.pop("data", None) or {}, _Table(path, by, **options)
     chosen = [table.find(c, "--column") for c in ([column] if isinstance(column, str) else column or ())]
     further = {key: table.find(name, f"--{key.partition(':')[0]}") for key, name in data.items()}
     taken = [*chosen, *further.values(), *filter(None, [table.by])]
@@ -69,11 +71,11 @@ def read_groups(
     names = tuple(c.name for c in chosen) if len(chosen) > 1 else chosen[0].name
     extra = {key: table.values(c) for key, c in further.items()}
     x = np.arange(len(y)) if when is None else table.times(when, others)
-    labels, group = [""], np.zeros(len(y), np.int64)
+    labels, group, time_name = [""], np.zeros(len(y), np.int64), when.name if when else None
     if table.by:
         table.by.refuse(table.by.cells == "", "is empty, so the row is in no group of --by")
         labels, group = factorize([cell.replace("\u00a0", " ") for cell in table.by.cells])
-    if others and not untimed and (name := series_label(others, group, x, y, bool(time))):
+    if others and not untimed and (name := series_label(others, group, x, y, time is not None)):
         fix = "Split the file by it" if by else f"Pass --by {name!r} to fit each"
         raise ValueError(f"Column {name!r} shows several series. {fix}, or pass --time none to pool them.")
     series, members = {}, np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])
@@ -82,8 +84,7 @@ def read_groups(
             fix = f"Pass --time {when.name!r} to sort by it, --time none to keep the rows' order, or --by"
             raise ValueError(f"Column {when.name!r} is named like a time but is not in order. {fix}.")
         rows, at = _sorted(rows, x[rows]) if when else (rows, np.arange(len(rows)))
-        own = {key: values[rows] for key, values in extra.items()}
-        series[label] = Series(y[rows], at, names, when.name if when else None, own)
+        series[label] = Series(y[rows], at, names, time_name, {key: extra[key][rows] for key in extra})
     return series
 
 
@@ -117,8 +118,9 @@ class _Table:
 
     def find(self, name: str, option: str) -> Column:
         """Match the exact name, else the name in any case, else a position counted from 1."""
+        folded = {c: normalize("NFKC", c.name).casefold() for c in self.columns}
         found = [c for c in self.columns if c.name == name]
-        found = found or [c for c in self.columns if _folded(c.name) == _folded(name)]
+        found = found or [c for c in self.columns if folded[c] == normalize("NFKC", name).casefold().strip()]
         if len(found := found or [c for i, c in enumerate(self.columns, 1) if str(i) == name]) != 1:
             cause = f"{'Several columns are' if found else 'No column is'} named {name!r}; the file has"
             raise ValueError(f"{cause} {_listed(self.columns)}. Give {option} a name, or a position from 1.")
@@ -144,44 +146,32 @@ class _Table:
         return dates(when, self.day_first)
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold().strip()
-
-
 def _listed(columns: list[Column]) -> str:
     return ", ".join(repr(c.name) for c in columns[:20]) + (", ..." if len(columns) > 20 else "")
 
 
-def _is_value(cell: str) -> bool:
-    return bool(quantity(cell)) or cell.lower() in BOOLEANS
-
-
 def _time_column(free: list[Column], value_named: bool) -> Column | None:
-    if not (found := [c for c in free if c.share(layout) > 0.5]):
-        found = [c for c in free if _TIME_NAME.fullmatch(c.name) or (c is free[0] and _counts_time(c, free))]
-        if not value_named and not any(c.share(_is_value) or not c.head for c in free if c not in found):
+    if not (found := [c for c in free if c.share(lambda cell: layout(cell) or layout(cell[:10])) > 0.5]):
+        # Whatever its name, a first column may hold years or epoch times, or count the rows under no header.
+        first = [c for c in free[:1] if len(set(c.head)) == len(c.head) > 4 and c.share(_STAMP) == 1]
+        first = [c for c in first if in_order(np.array(c.head, float))]
+        first += [c for c in free[:1] if _listed(free[:2]) == _UNNAMED and counts_rows(c.head)]
+        found = [c for c in free if _TIME_NAME.fullmatch(c.name) or c in first]
+        if not value_named and not any(c.share(is_datum) or not c.head for c in free if c not in found):
             found = [c for c in found if not c.name.lower().startswith("time")]  # as in "commit,time"
     if len(found) > 1:
         raise ValueError(f"The time could be any of {_listed(found)}. Pass --time NAME, or --time none.")
     return found[0] if found else None
 
 
-def _counts_time(column: Column, free: list[Column]) -> bool:
-    """Whether it runs one way and holds years or epoch times, or counts the rows under no header."""
-    stamps = column.share(re.compile(r"1\d{9}(\d{3}|\.\d+)?|(1[89]|20)\d\d").fullmatch) == 1
-    if stamps and len(set(column.head)) == len(column.head) > 4:
-        return in_order(np.array(column.head, float))
-    return _listed(free[:2]) == "'column 1', 'column 2'" and counts_rows(column.head)
-
-
 def _value_column(free: list[Column]) -> Column:
     found = [c for c in free if c.share(is_number) > 0.2]
-    spare = [c for c in free if c not in found and c.share(_is_value) > 0.9]
+    spare = [c for c in free if c not in found and c.share(is_datum) > 0.9 and not c.share(CLOCK.search)]
     if len(found + spare) > 1 and found[:1] == free[:1]:
         unnamed = free[0].name == "column 1" and free[1].name != "column 2"
         found = found[1:] if unnamed or counts_rows(free[0].head) else found  # row numbers
     if len(found := found or spare or free) != 1:
-        hint = ". For a decimal comma, pass --decimal ," * (_listed(free) == "'column 1', 'column 2'")
+        hint = ". For a decimal comma, pass --decimal ," * (_listed(free) == _UNNAMED)
         raise ValueError(f"The values could be any of {_listed(found)}. Choose with --column{hint or '.'}")
     return found[0]
 

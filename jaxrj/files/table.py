@@ -21,18 +21,20 @@ def _split(line: str, separator: str) -> list[str]:
 
 def separator_of(text: str, decimal: str | None) -> str:
     """The one that yields most numbers and dates. A file of one column gets a tab."""
-    lines = [line.strip(" ")[:5000] for line in text[:200_000].split("\n") if line.strip()][:200]
+    top = re.sub('"[^"]*"', lambda quoted: quoted[0].replace("\n", " "), text[:100_000])
+    lines = [line.strip(" ")[:5000] for line in top.split("\n") if line.strip()][:200]
     rows = {each: [_split(line, each) for line in lines[len(lines) // 2 :]] for each in "\t;|, "}
     data = {each: sum(is_datum(cell) for row in rows[each] for cell in row) for each in rows}
     present = [each for each in "\t;|," if max(map(len, rows[each])) > 1]
     separator = max(present, key=data.__getitem__, default=" " if data[" "] > data["\t"] else "\t")
-    if separator not in ", " or not all(quantity(row[0]) or row[0].lower() in GAPS for row in rows["\t"]):
+    whole = all(quantity(line) or line.lower() in GAPS for line in lines[len(lines) // 2 :])
+    if separator not in ", " or not whole or len(lines) == 1:
         return separator
     start = next(i for i, line in enumerate(lines) if quantity(line))  # 1,5 or 1 151 is one number, or two
     names = len(_split(lines[start - 1], separator)) if start else 0
-    counted = counts_rows([_split(line, separator)[0] for line in lines[start:]])
-    if separator == ",":
-        return "\t" if (names == 1 and not counted) or (names < 2 and decimal == ",") else ","
+    by_comma, counted = (counts_rows([line.split(each)[0] for line in lines[start:]]) for each in ", ")
+    if separator == "," and not counted and (names > 1 or (decimal != "," and (by_comma or not names))):
+        return ","
     if not counted and names != 1 and not decimal and min(map(len, rows[" "])) > 1:
         fix = "Separate columns with commas or tabs, or pass --decimal . for one number."
         raise ValueError(f"In {lines[start]!r} the space may separate two columns or thousands. {fix}")
@@ -47,9 +49,9 @@ def grid_of(text: str, separator: str) -> np.ndarray:
     cells, ends, line = list[str](), [0], 1
     try:
         for row in reader:
-            if reader.line_num > line:  # a note of several lines, or rows between two stray quotes
-                below = _split(max(row, key=len).split("\n", 1)[-1].replace("\n", separator), separator)
-                if any(map(is_datum, below)):
+            for cell in row if reader.line_num > line and len(row) > 1 else ():  # two stray quotes, or a note
+                inner = _split(cell.replace("\n", separator), separator)
+                if 0 < cell.count("\n") <= cell.count(separator) and any(map(is_datum, inner)):
                     raise csv.Error("it takes in the rows below")
             cells += row
             ends.append(len(cells))
@@ -72,9 +74,8 @@ def named_columns(grid: np.ndarray) -> list[Column]:
     if len(top) == 1 and len(kept) > 2 and all(is_number(c) or c.lower() in GAPS for c in top[0]):
         return [Column("value", grid[rows[0], kept[0] : kept[-1] + 1])]
     header, start = _header(top) if len(top) > 1 else ([], 1)
-    rows = rows[start:]
-    names = {j: name for j, name in zip(kept, header, strict=False) if name or used[rows, j].any()}
-    if len(names) == 1 and len(rows):  # a blank row among the data is an empty cell
+    names = {j: name for j, name in zip(kept, header, strict=False) if name or used[rows[start:], j].any()}
+    if len(rows := rows[start:]) and len(names) == 1:  # a blank row among the data is an empty cell
         rows, names = np.arange(rows[0], rows[-1] + 1), {j: name or "value" for j, name in names.items()}
     columns = [Column(name or f"column {j + 1}", grid[rows, j]) for j, name in names.items()]
     if any(header) and not names[max(names)]:
@@ -97,7 +98,7 @@ def _header(rows: list[list[str]]) -> tuple[list[str], int]:
         if (word[i].any() and not datum[i].any()) or (i == first - 1 and word[i, 0] and 0 in numeric):
             # A first row of data, spoilt by #REF!, inf or <0.5, is told by that or by a label that recurs.
             bare = [unicodedata.normalize("NFKC", c).lower().lstrip("<>~≈≤≥+-about ") for c in rows[i]]
-            spoilt = any(c in ("inf", "infinity") or c[:1] + c[-1:] == "#!" or is_number(c) for c in bare)
+            spoilt = any(re.fullmatch("inf(inity)?|∞|#.*[!?]", c) or is_number(c) for c in bare)
             recurs = any(a and a == b for row in rows[first:] for a, b in zip(rows[i], row, strict=True))
             merits[((word[i] | datum[i]) & (word[first] | datum[first])).sum(), -spoilt, -recurs, i] = i
     return (rows[best := max(merits)[-1]], best + 1) if merits else ([""] * len(rows[0]), 0)
@@ -105,11 +106,13 @@ def _header(rows: list[list[str]]) -> tuple[list[str], int]:
 
 def _numbered(rows: list[list[str]]) -> bool:
     """Whether the first row is 0, 1, …, which pandas writes above columns without names."""
-    indexed, below = not rows[0][0], [row[0] for row in rows[1:] if row[0].lower() not in GAPS]
-    if rows[0][indexed:] != list(map(str, range(len(rows[0]) - indexed))) or (not indexed and "0" in below):
+    indexed = not (rows[0][0] and (is_datum(rows[0][0]) or is_datum(rows[1][0]))) and len(rows[0]) > 1
+    below = [row[indexed] for row in rows[1:] if row[indexed].lower() not in GAPS]
+    if rows[0][indexed:] != list(map(str, range(len(rows[0]) - indexed))):
         return False
-    if indexed or len(below) < 2 or not all(is_number(c) and set(c) <= set("0123456789.e-") for c in below):
-        return indexed or rows[1][0].lower() in BOOLEANS
+    plain = all(is_number(c) and c != "0" and set(c) <= set("0123456789.e+-") for c in below)
+    if not rows[0][0] or len(below) < 2 or not plain:
+        return not rows[0][0] or rows[1][-1].lower() in BOOLEANS
     values, floats = np.array(below, float), not any(cell.lstrip("-").isdecimal() for cell in below)
     remote = abs(values).min() > 2 * np.median(abs(np.diff(values))) or any(c.endswith(".0") for c in below)
     if remote != floats:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from jaxrj.files import read_columns, read_groups, read_series
+from jaxrj import read_columns, read_groups, read_series
 
 Y = [2040.5, 1987.25, 2101.0, 3350.75]
 DAYS = np.arange("2023-05-11", "2023-05-15", dtype="M8[D]")
@@ -22,15 +22,6 @@ def european(y):
 
 
 CLEAN = "date,load\n" + rows()
-
-
-@pytest.fixture
-def save(tmp_path):
-    def save(content, name="data.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return save
 
 
 SPELLINGS = {
