@@ -2,13 +2,19 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test test-oldest lint
 
 demo: $(VENV)/installed
 	$(BIN)/jaxrj demo
 
 test: $(VENV)/installed-test
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+# The tests again, with each dependency at the lowest version that pyproject.toml allows.
+test-oldest:
+	$(PYTHON) -m venv --clear $(VENV)-oldest
+	sed -nE 's/^    "([a-z0-9-]+).*>=(.+)",$$/\1==\2/p' pyproject.toml > $(VENV)-oldest/constraints.txt
+	PIP_CONSTRAINT=$(VENV)-oldest/constraints.txt $(MAKE) test VENV=$(VENV)-oldest
 
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check .

@@ -21,7 +21,7 @@ from numpyro import distributions
 
 import jaxrj
 from jaxrj import components
-from jaxrj.run.diagnostics import effective_sample_size
+from jaxrj.run.diagnostics import effective_sample_size, superchains
 
 X, Y = np.array([0.1, 0.5, 0.5, 0.9]), np.array([0.1, 0.5, 0.06, 0.66])
 STICKS = 20
@@ -78,6 +78,10 @@ def jaxrj_run(model, y, x, draws):
     return timed(jaxrj.sample, model, y, x, warmup=draws, draws=draws)
 
 
+def least_effective(draws):
+    return effective_sample_size(draws, superchains(len(draws))).min()
+
+
 def report(name, run, effective, converged=""):
     row(name, f"{effective:,.0f}", f"{run.cpu:.1f}", f"{effective / run.cpu:.3g}", converged)
     return effective / run.cpu
@@ -88,10 +92,10 @@ def main(folder, names, draws):
     if "regressions" in names or not names:
         x, y = pd.read_csv(folder / "two_regressions_train.csv")[["x", "y"]].values.T
         run = jaxrj_run(jaxrj.DensityRegression(), y, x, draws)
-        effective = effective_sample_size(run.result.density(Y, X, average=False)).min()
+        effective = least_effective(run.result.density(Y, X, average=False))
         ours = report("two regressions: jaxrj", run, effective, run.result.converged)
         run = numpyro_run(y, x, draws or 150)
-        theirs = report("two regressions: NumPyro", run, effective_sample_size(run.result).min())
+        theirs = report("two regressions: NumPyro", run, least_effective(run.result))
         row("ratio", "", "", f"{ours / theirs:.3g} ×", "")
     if "returns" in names or not names:
         returns = 100 * np.diff(np.log(pd.read_csv(folder / "ibovespa.csv")["close"].values))[:3000]

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxrj.custom import densities
+from jaxrj.jump import compiled
 from jaxrj.jump.runtime import double_precision
 from jaxrj.priors.settings import integer, replace
 from jaxrj.run import inputs, text
@@ -97,11 +98,13 @@ class ModelFit(Fit):
         shared = {
             name: np.concatenate(self.scalars[name][:, self.kept])[rows] for name in self.notes["shared"]
         }
+
+        def each(given: tuple[Arrays, Any, Arrays]) -> Any:
+            return function(given[0], given[1], given[2] | fixed)
+
         with double_precision():
-            values = jax.lax.map(
-                lambda given: function(given[0], given[1], given[2] | fixed),
-                (padded, active, shared),
-                batch_size=32,
+            values = compiled.jit(lambda draws: jax.lax.map(each, draws, batch_size=32))(
+                (padded, active, shared)
             )
         return jax.tree.map(np.asarray, values)
 

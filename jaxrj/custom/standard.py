@@ -147,7 +147,8 @@ class Within(Move):
             return rebuild(jnp.where(counts, extended, vector))
 
         def extended_logdensity(extended: Array) -> Array:
-            return logdensity_fn(position(extended)) - 0.5 * jnp.sum(jnp.where(counts, 0, extended) ** 2)
+            value = logdensity_fn(position(extended)) - 0.5 * jnp.sum(jnp.where(counts, 0, extended) ** 2)
+            return jnp.where(jnp.isnan(value), -jnp.inf, value)  # a slice sampler would accept NaN
 
         kernel = self.algorithm(extended_logdensity)
         start = jnp.where(counts, vector, jax.random.normal(for_padding, vector.shape, vector.dtype))

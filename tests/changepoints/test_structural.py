@@ -2,11 +2,12 @@
 
 import json
 
+import arviz
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import signal
+from scipy import signal, stats
 from typer.testing import CliRunner
 
 import jaxrj
@@ -302,3 +303,24 @@ def test_skewed_noise_that_adds_is_not_taken_for_noise_that_multiplies():
     noises = rng().exponential(size=(20, N))
     assert sum(power(T / 40 + 3 * STEP + noise) == 1 for noise in noises) >= 15
     assert sum(power(np.exp(T / 80 + STEP) * (0.2 + noise)) == 0 for noise in noises) >= 15
+
+
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+@pytest.mark.parametrize("kind", ["autoregression", "walk", "counts", "lognormal with zeros"])
+def test_leaving_one_out_nearly_matches_the_true_model_and_does_not_beat_it(kind):
+    noise, lags = rng().normal(size=N), np.abs(T - T[:, None])
+    if kind == "counts":
+        y = 1.0 * rng().poisson(mean := np.exp(1 + T / 100))
+        true = stats.poisson.logpmf(y, mean)
+    elif kind == "lognormal with zeros":
+        y = np.exp(noise + 5 * STEP) * (rng(1).random(N) < 0.6)
+        true = np.where(y > 0, np.log(0.6) + stats.lognorm.logpdf(y, 1, scale=np.exp(5 * STEP)), np.log(0.4))
+    else:
+        covariance = 0.7**lags if kind == "autoregression" else 1 + np.minimum.outer(T, T) + 0.1 * (lags == 0)
+        y, precision = np.linalg.cholesky(covariance) @ noise, np.linalg.inv(covariance)
+        true = stats.norm.logpdf(precision @ y / np.diag(precision), 0, np.diag(precision) ** -0.5)
+    y[[0, 50]] = np.nan
+    tree = fitted(y, model=jaxrj.Changepoints(families.Structural())).to_datatree(log_likelihood=True)
+    gain = arviz.loo(tree, pointwise=True).elpd_i.values - true[tree.observed_data.y_dim_0]
+    error = 4 * gain.std() * np.sqrt(len(gain))
+    assert -12 - error < gain.sum() < error  # learning each of some two dozen parameters costs a half

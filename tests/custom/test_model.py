@@ -75,6 +75,22 @@ def test_a_long_run_matches_at_either_end_of_k(shift):
     assert_counts(fit, log_weights)
     assert_mean(fit.evaluate(total, most=None).reshape(32, -1), special.softmax(log_weights) @ means)
     assert ("shapes the answer" in str(fit)) == (shift > 0)
+    assert [caveat.code for caveat in fit.caveats] == ["k_max"] * (shift > 0)
+    assert ("shapes the answer" in fit.plot().get_suptitle()) == (shift > 0)
+
+
+@pytest.mark.parametrize("axis", [0, 1, None])
+def test_large_sums_of_broadcast_terms_are_right(fit, axis):
+    """XLA's CPU library got some of these wrong before JAX 0.12."""
+    x = np.linspace(-3, 3, 5000)
+
+    def bumps(xp, heights, active):
+        return (xp.where(active[:, None], xp.exp(-((x - heights[:, None]) ** 2)), 0.0) * x).sum(axis)
+
+    found, *given = fit.evaluate(
+        lambda items, active, _: (bumps(jnp, items["height"], active), items["height"], active), 64
+    )
+    np.testing.assert_allclose(found, [bumps(np, *each) for each in zip(*given, strict=True)], atol=1e-9)
 
 
 def test_draws_are_named_and_padded(fit):

@@ -66,7 +66,9 @@ def test_shapes_and_gaps(fit):
     together = fit.coclustering()
     assert together.shape == (120, 120)
     assert together[np.ix_(X < 4, X > 6)].mean() < 0.05 < 0.5 < together[np.ix_(X < 4, X < 4)].mean()
-    assert fit.to_datatree(log_likelihood=True)["log_likelihood"]["y"].shape == (16, len(fit.kept), 119)
+    tree = fit.to_datatree(log_likelihood=True)
+    assert tree.log_likelihood.y.shape == (16, len(fit.kept), 119)
+    np.testing.assert_array_equal(tree.observed_data.y, fit.observed["y"][tree.log_likelihood.y_dim_0])
     assert "119 observations (1 missing)" in str(fit)
 
 
