@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxrj.cli.reports import Report, gap_count
+from jaxrj.cli.reading import gap_count
+from jaxrj.cli.reports import Report
 from jaxrj.run import inputs, text
 
 _MOST_ROWS = 30

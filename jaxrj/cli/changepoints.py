@@ -86,16 +86,16 @@ def changepoints(
 
     With --by, --plot fit.png writes fit-LABEL.png for each group, and --save does likewise.
     """
-    from jaxrj.cli import reports
+    from jaxrj.cli import reading, reports
 
     outputs = Outputs(file, common.plot, common.save)
     data = {name: given for name, given in (("exposure", exposure), ("trials", trials)) if given}
     name, periods = _family_name(family.value, data, transform), _periods(period)
     data |= {f"covariate:{each}": each for each in covariate or ()}
     if by is None:
-        groups = {"": jaxrj.read_series(file, column, time, data=data, **common.reading)}
+        groups = {"": reading.read_series(file, column, time, data=data, **common.reading)}
     else:
-        groups = jaxrj.read_groups(file, by, column, time, data=data, **common.reading)
+        groups = reading.read_groups(file, by, column, time, data=data, **common.reading)
     files = {"": outputs} if by is None else outputs.for_groups(groups)
     if name == "binomial" and not trials and any((series.y > 1).any() for series in groups.values()):
         raise ValueError(
@@ -107,7 +107,7 @@ def changepoints(
 
     from jaxrj.cli.answers import changepoint_report
 
-    reports.warn_of_sentinels(np.concatenate([series.y for series in groups.values()]))
+    reading.warn_of_sentinels(np.concatenate([series.y for series in groups.values()]))
     settings = {"transform": transform.value} if transform else {}
     chosen = None if name == "auto" else getattr(jaxrj.families, name.capitalize())(**settings)
     breaking = [] if breaking == ["none"] and "none" not in (covariate or ()) else breaking
@@ -117,12 +117,12 @@ def changepoints(
         fit = reports.until_interrupted(
             jaxrj.sample, model, series.y, series.x, data=_data(series), **common.sampling
         )
-        fit.notes |= reports.notes_on(file, series)
+        fit.notes |= reading.notes_on(file, series)
         return changepoint_report(fit, min_size, every).deliver(outputs, common.as_json)
 
     found = {}
     for label, fit in _fit_groups(model, groups, common.sampling).items():
-        fit.notes |= reports.notes_on(file, groups[label])
+        fit.notes |= reading.notes_on(file, groups[label])
         fit.notes["read"] = f"Group {label!r}. {fit.notes['read']}"
         found[label] = changepoint_report(fit, min_size, every)
         if not fit.converged:

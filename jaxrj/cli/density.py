@@ -27,19 +27,19 @@ def density(
     """
     import numpy as np
 
-    from jaxrj.cli import reports
+    from jaxrj.cli import reading, reports
 
     outputs = Outputs(file, common.plot, common.save)
     if len({name.strip().casefold() for name in (y, *x)}) <= len(x):
         raise ValueError("--y and each --x must name different columns.")
-    columns = jaxrj.read_columns(file, [y, *x], **common.reading)
+    columns = reading.read_columns(file, [y, *x], **common.reading)
     if columns[y].dtype.kind == "M":
         raise ValueError(f"Column {y!r} holds dates. --y needs a column of numbers.")
     placed = ~np.any([np.isnan(columns[name]) for name in x], axis=0)
     if not placed.any():
         raise ValueError("No row has a value in every --x column.")
     values, *each = (columns[name][placed] for name in (y, *x))
-    order = "with " + " and ".join(map(reports.span, x, each))
+    order = "with " + " and ".join(map(reading.span, x, each))
     if not placed.all():
         order += f", leaving out {np.count_nonzero(~placed):,} more that lack an x"
 
@@ -47,13 +47,13 @@ def density(
     from jaxrj.cli.answers import density_report, places
     from jaxrj.run.inputs import as_numbers
 
-    reports.warn_of_sentinels(values)
+    reading.warn_of_sentinels(values)
     where = each[0] if len(x) == 1 else np.column_stack([as_numbers(column) for column in each])
     places(where, at)
     fit = reports.until_interrupted(jaxrj.sample, jaxrj.DensityRegression(), values, where, **common.sampling)
     names = [f"{name} (days from 1970)" if columns[name].dtype.kind == "M" else name for name in x]
     fit.notes |= {
-        "read": reports.describe_reading(file, values, y, order),
+        "read": reading.describe_reading(file, values, y, order),
         "x_label": x[0] if len(x) == 1 else names,
         "y_label": y,
     }

@@ -36,14 +36,14 @@ def volatility(
 
     Prices become log returns in percent. With --returns, the answers are in the column's own units.
     """
-    from jaxrj.cli import reports
+    from jaxrj.cli import reading, reports
 
     outputs = Outputs(file, common.plot, common.save)
     if filtering and (common.chains or common.draws or common.seconds is not None):
         raise ValueError("--filter runs no chains. Leave out --chains, --draws and --seconds.")
-    series = jaxrj.read_series(file, column, time, **common.reading)
+    series = reading.read_series(file, column, time, **common.reading)
     y, x = _as_given(series) if returns else _from_prices(series)
-    notes = reports.notes_on(file, series)
+    notes = reading.notes_on(file, series)
     if not returns:
         notes["read"] += f"\nTook them as prices, which give {len(y):,} log returns in percent."
         notes |= {"y_label": f"log return of {series.column} (%)", "percent": True}

@@ -18,8 +18,8 @@ from jaxrj.jump.runtime import double_precision
 from jaxrj.run import hosts
 from jaxrj.run.checkpoint import Checkpoint
 from jaxrj.run.driver import ConvergenceWarning, require_model
-from jaxrj.run.limits import cores
 from jaxrj.run.frames import as_pandas
+from jaxrj.run.limits import cores
 from jaxrj.run.machine import Machine, local_devices, on_cpu
 from jaxrj.run.progress import progress_bar
 from jaxrj.run.protocol import Model
