@@ -11,7 +11,7 @@ def exact_fits(monkeypatch):
     """Returns the list of how many series each call fitted."""
     calls = []
 
-    def exact_many(model, ys, xs, *, data, seed, progress, draws=200):
+    def exact_many(model, ys, xs, *, data, seed, progress, draws=200, seconds=None):
         calls.append(len(ys))
         return {i: jaxrj.exact(model, ys[i], xs[i], data=data[i], draws=draws, seed=seed + i) for i in ys}
 
