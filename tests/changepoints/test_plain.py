@@ -51,6 +51,7 @@ PLAIN = {
     "Binomial": lambda r: r.random(N) < 0.05 + 0.9 * STEP,
 }
 NOT_PLAIN = {
+    "a floor that walks": lambda r: 5 * STEP + np.cumsum(r.normal(0, 0.1, N)) + r.exponential(size=N),
     "autocorrelated": lambda r: 10 * STEP + ar(r, N),
     "changing noise": lambda r: (1 + 2 * STEP) * r.normal(size=N),
     "sloping": lambda r: np.arange(N) / 50 - 5 * STEP + r.normal(size=N),

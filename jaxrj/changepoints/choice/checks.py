@@ -19,6 +19,7 @@ LIMIT = math.log(300)  # of -log p, for each of several tests
 _INNOVATIONS = np.array([[0.05], [0.2]])
 _MARGIN = 2.0  # in log odds, by which one account must beat another
 _JUMP = 2.5  # the size of a small step that the general model expects, in standard deviations of the noise
+_NEIGHBOURS = 4
 
 
 def _normal(z: Any) -> float:
@@ -95,15 +96,23 @@ def _log_wander_factor(values: NDArray[Any], edges: NDArray[Any]) -> float:
     return float(np.logaddexp.reduce(each) - math.log(3))
 
 
-def wanders(found: Assessment, slack: float = 0.0) -> bool:
-    """Whether slow movement is probable beside the changes, or can't be ruled out in place of the weakest."""
+def _levels(found: Assessment) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Values that show the level under noise of one size, and the segments' edges among them. A hard floor
+    shows in the least of a few neighbours, far better than in their mean."""
     series, edges = found.series, found.edges
     y = series.rates
-    y = (
-        np.sqrt(y + 3 / 8 / np.mean(series.data.get("exposure", 1.0)))
-        if isinstance(found.family, Poisson)
-        else y - y[0]
-    )
+    if isinstance(found.family, Poisson):
+        return np.sqrt(y + 3 / 8 / np.mean(series.data.get("exposure", 1.0))), edges
+    if not isinstance(found.family, Exponential):
+        return y - y[0], edges
+    counts = np.maximum(np.diff(edges) // _NEIGHBOURS, 1)
+    blocks = np.append(0, counts.cumsum())
+    return np.minimum.reduceat(y - y[0], np.interp(np.arange(blocks[-1]), blocks, edges).astype(int)), blocks
+
+
+def wanders(found: Assessment, slack: float = 0.0) -> bool:
+    """Whether slow movement is probable beside the changes, or can't be ruled out in place of the weakest."""
+    y, edges = _levels(found)
     left = y - segment_means(y, edges)
     sd, n, lengths = left.std(), len(y), np.diff(edges)
     if not sd or lengths.max() < 3:
@@ -123,5 +132,5 @@ def wanders(found: Assessment, slack: float = 0.0) -> bool:
         steps += log_prior(edges[1:-1], n) - log_prior(kept[1:-1], n)
         # The margin is for doubt about the whole answer, so doubt about part of it gets that part.
         worst = max(worst, _log_wander_factor(rest, kept) - steps + _MARGIN * count / len(jumps))
-    # Steps in a hard floor are far better evidenced than this normal approximation knows.
-    return worst > slack + (_MARGIN + len(jumps)) * isinstance(found.family, Exponential)
+    # Least values are still skewed, so this normal approximation gives their steps too little credit.
+    return worst > slack + _MARGIN * isinstance(found.family, Exponential)
