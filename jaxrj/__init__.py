@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from jaxrj.measures.filtering import particle_filter
     from jaxrj.measures.intensities import intensity
     from jaxrj.measures.model import DensityRegression
+    from jaxrj.run.algorithm import algorithm
     from jaxrj.run.driver import ConvergenceWarning, sample
     from jaxrj.run.many import sample_many
     from jaxrj.run.run import Interrupted
@@ -35,6 +36,7 @@ _HOMES = {
     "DensityRegression": "measures.model",
     "Interrupted": "run.run",
     "Model": "custom.model",
+    "algorithm": "run.algorithm",
     "autocorrelation": "measures.correlation",
     "calibrate": "studies.calibration",
     "check_move": "custom.check",
@@ -60,6 +62,7 @@ __all__ = [
     "Interrupted",
     "Model",
     "__version__",
+    "algorithm",
     "autocorrelation",
     "calibrate",
     "check_move",

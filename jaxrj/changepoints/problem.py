@@ -19,10 +19,12 @@ from jaxrj.changepoints.target import State, Target
 from jaxrj.changepoints.tickets import Tickets
 from jaxrj.jump.cost import operations
 from jaxrj.jump.padded import widen
+from jaxrj.jump.stream import Stream
 from jaxrj.jump.walk import Shape
+from jaxrj.priors.arrays import namespace
 from jaxrj.run.diagnostics import Diagnostics
 from jaxrj.run.inputs import as_numbers, bucket
-from jaxrj.run.protocol import Ensemble, Plan
+from jaxrj.run.protocol import Ensemble, Observation, Plan
 from jaxrj.run.record import Arrays, Record
 
 if TYPE_CHECKING:
@@ -202,6 +204,36 @@ class ChangepointProblem:
             filled[name][active] = values
         return filled
 
+    def _restated(self, locations: Any, own: Arrays, snapshots: Arrays) -> Arrays:
+        """Padded draws in the user's indices, which count missing values. `own` is by segment."""
+        xp, axis, own = namespace(locations), locations.ndim - 1, dict(own)
+        if "heights" in snapshots and len(own) == 1:  # otherwise the joint draws in `own` stand
+            heights = snapshots["heights"][..., : locations.shape[-1]]
+            own["heights"] = heights + self.family.origin + 0 * own["heights"]
+        if "slopes" in own:  # a first segment starts with the user's array, at a gap perhaps
+            gap = self.series.x[0] - as_numbers(self.observed["x"][:1])[0]
+            gaps = gap * (np.arange(locations.shape[-1]) == 0)
+            own["heights"] = own["heights"] - own["slopes"] * gaps.reshape(
+                -1, *[1] * (own["slopes"].ndim - axis - 1)
+            )
+        return {
+            "locations": xp.asarray(np.append(self.series.index, -1), np.int32)[locations[..., :-1]]
+        } | own
+
+    def position(self, stream: Stream, seen: Observation, data: Target) -> dict[str, Any]:
+        locations, streams, target = seen.snapshot["locations"], stream.fork(), data.at(seen.snapshot["free"])
+        ends = jnp.where(locations < 0, self.n, locations)
+
+        def draw(slot: Any, begin: Any, end: Any) -> Any:
+            drawn = target.family.draw_segment(streams.at(slot), target.summarise(begin % self.n, end))
+            return jax.tree.map(lambda x: jnp.where(begin < self.n, x, jnp.nan), drawn)
+
+        own = jax.vmap(draw)(jnp.arange(len(ends)), jnp.pad(ends[:-1], (1, 0)), ends)
+        counts = self.model.count.draw_parameters(
+            stream, seen.scalars["k"], self.model.k_max, min(len(ends), self.most)
+        )
+        return seen.scalars | counts | self._restated(locations, own, seen.snapshot)
+
     def finish(
         self, rng: np.random.Generator, ensemble: Ensemble, record: Record, diagnostics: Diagnostics
     ) -> ChangepointFit:
@@ -224,13 +256,7 @@ class ChangepointProblem:
         ends = np.where(locations < 0, self.n, locations).reshape(count, -1)
         free = snapshots["free"].reshape(count, -1)
         own = {name: a.reshape(lead + a.shape[1:]) for name, a in self.segment_draws(rng, ends, free).items()}
-        if "heights" in snapshots and len(own) == 1:  # otherwise the joint draws above stand
-            own["heights"] = snapshots["heights"][..., : most + 1] + self.family.origin + 0 * own["heights"]
-        if "slopes" in own:  # a first segment starts with the user's array, at a gap perhaps
-            own["heights"][:, :, 0] -= own["slopes"][:, :, 0] * (
-                self.series.x[0] - as_numbers(self.observed["x"][:1])[0]
-            )
-        states = {"locations": np.append(self.series.index, -1).astype(np.int32)[locations[..., :most]]} | own
+        states = self._restated(locations, own, snapshots)
         scalars = scalars | self.model.count.draw_parameters(rng, scalars["k"], self.model.k_max)
         results = {"change_probability": np.zeros(len(self.observed["y"]))}
         results["change_probability"][self.series.index] = probability

@@ -12,12 +12,9 @@ from numpy.typing import NDArray
 from jaxrj.custom.target import Data, Position, Score, Target
 from jaxrj.jump import compiled
 from jaxrj.jump.cost import operations
+from jaxrj.run.protocol import NAN_REMEDY
 
 _BATCH = 128
-NAN_REMEDY = (
-    "Return -inf where a state is impossible, and guard each division and logarithm, k = 0 included "
-    "(or rule that out, as count=priors.UniformCount(1) does)."
-)
 
 
 def _shapes(target: Target, *lead: int) -> Position:

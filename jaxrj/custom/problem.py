@@ -1,7 +1,7 @@
 """A user's model bound to data: starts, tuning and the fit, for the driver."""
 
 import dataclasses
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -12,8 +12,10 @@ from jaxrj.custom.fit import ModelFit
 from jaxrj.custom.sampler import ModelSampler, State
 from jaxrj.custom.target import Data, Position, Target
 from jaxrj.custom.tuning import first_tuning, retune
+from jaxrj.jump.stream import Stream
+from jaxrj.priors.arrays import namespace
 from jaxrj.run.diagnostics import Diagnostics
-from jaxrj.run.protocol import Ensemble, Plan
+from jaxrj.run.protocol import Ensemble, Observation, Plan
 from jaxrj.run.record import Arrays, Record
 
 if TYPE_CHECKING:
@@ -82,21 +84,25 @@ class ModelProblem:
         return dataclasses.replace(ensemble, tuning=retune(ensemble.sampler, self.data, old, record))
 
     def grow(self, ensemble: Ensemble) -> Ensemble:
-        """The arrays hold k_max items already, so the sampler stopped for a faulty likelihood."""
-        raise ValueError(
-            "loglikelihood returned NaN (or +inf) during sampling, at values that the priors allow. "
-            + probe.NAN_REMEDY
-        )
+        """The arrays hold k_max items already."""
+        return ensemble
+
+    def _draws(self, rng: Any, scalars: Arrays, snapshots: Arrays) -> tuple[Arrays, Arrays]:
+        target, xp = self.target, namespace(scalars["k"])
+        scalars = {name: values for name, values in scalars.items() if name not in _MONITORS}
+        scalars |= self.model.count.draw_parameters(rng, scalars["k"], target.k_max, target.k_max)
+        active = (np.arange(target.k_max) < snapshots["k"][..., None])[..., None]
+        values = target.item.constrain(xp.where(active, snapshots["items"], 0.0))
+        return scalars, target.item.named(xp.where(active, values, np.nan))
+
+    def position(self, stream: Stream, seen: Observation, data: Data) -> dict[str, Any]:
+        scalars, states = self._draws(stream, seen.scalars, seen.snapshot)
+        return scalars | states
 
     def finish(
         self, rng: np.random.Generator, ensemble: Ensemble, record: Record, diagnostics: Diagnostics
     ) -> ModelFit:
-        target, snapshots = self.target, record.snapshots()
-        scalars = {name: values for name, values in record.scalars.items() if name not in _MONITORS}
-        scalars |= self.model.count.draw_parameters(rng, scalars["k"], target.k_max)
-        active = np.arange(target.k_max) < snapshots["k"][..., None]
-        values = target.item.constrain(np.where(active[..., None], snapshots["items"], 0.0))
-        states = target.item.named(np.where(active[..., None], values, np.nan))
+        target, (scalars, states) = self.target, self._draws(rng, record.scalars, record.snapshots())
         padding = target.item.with_fixed(target.item.constrain(target.padding()))
         results = {
             "k_probability": record.event_probability(),

@@ -119,9 +119,8 @@ class ModelSampler:
             name: (accepted[i], tuning.repeats[i])
             for i, name in enumerate(MOVES[: 3 + bool(target.shared.size)])
         }
-        # The arrays are as long as k_max and never overflow. The flag instead reports a faulty value.
         state = state._replace(position=walker.position, loglikelihood=walker.score.loglikelihood)
-        return state, info.plus(StepInfo(counts, faulty))
+        return state, info.plus(StepInfo(counts, jnp.bool_(False), faulty))
 
     def loglikelihood(self, state: State, data: Data) -> Array:
         return state.loglikelihood

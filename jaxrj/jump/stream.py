@@ -12,9 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
-from scipy import special
 
-from jaxrj.priors.arrays import namespace
+from jaxrj.priors.arrays import namespace, special_functions
 
 
 def _mix(seed: Any, index: Any) -> Any:
@@ -81,13 +80,13 @@ class Stream:
     def key(self) -> Array:
         return key_of(self._next(), 0)
 
-    def uniform(self, shape: tuple[int, ...] = ()) -> Array:
+    def uniform(self, size: tuple[int, ...] = ()) -> Array:
         """float64, strictly between 0 and 1."""
-        return _uniform(self._next(shape))
+        return _uniform(self._next(size))
 
     def normal(self, shape: tuple[int, ...] = ()) -> Any:
         uniform = self.uniform(shape)
-        return (jax.scipy.special if isinstance(uniform, jax.Array) else special).ndtri(uniform)
+        return special_functions(uniform).ndtri(uniform)
 
     def gamma(self, shape: Any) -> Any:
         """Gamma variates of unit rate, one for each entry of `shape` and, on the host, for each seed."""
@@ -97,6 +96,10 @@ class Stream:
         return rng.standard_gamma(
             shape, np.shape(shape) if np.ndim(shape) > self._seed.ndim else self._seed.shape
         )
+
+    def beta(self, a: Any, b: Any) -> Any:
+        first = self.gamma(a) + 1e-300
+        return first / (first + self.gamma(b))
 
     def uniforms_at(self, index: Array, count: int) -> list[Array]:
         """`count` uniforms for each index, cheaper than through `at`. Draw nothing else from this stream."""

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxrj.jump import compiled
+from jaxrj.jump.stream import Stream
 from jaxrj.jump.walk import Shape
 from jaxrj.measures.jumps import Jumps
 from jaxrj.measures.parameters import moves
@@ -17,7 +18,7 @@ from jaxrj.measures.sums import MOST_RELATIVE
 from jaxrj.measures.target import State, Target, Tuning
 from jaxrj.run.diagnostics import Diagnostics
 from jaxrj.run.inputs import bucket
-from jaxrj.run.protocol import Ensemble, Plan
+from jaxrj.run.protocol import Ensemble, Observation, Plan
 from jaxrj.run.record import Arrays, Record
 
 if TYPE_CHECKING:
@@ -174,6 +175,15 @@ class DensityProblem:
         states = ensemble.states._replace(atoms=np.concatenate([atoms, atoms], axis=1))
         return dataclasses.replace(ensemble, states=states)
 
+    def _draws(self, scalars: Arrays, atoms: Any) -> tuple[Arrays, Arrays]:
+        d = self.x.shape[1]
+        states = {"places": atoms[..., :d], "log_jumps": atoms[..., d], "atoms": atoms[..., d + 1 :]}
+        return {name: values for name, values in scalars.items() if name != "loglikelihood"}, states
+
+    def position(self, stream: Stream, seen: Observation, data: Target) -> dict[str, Any]:
+        scalars, states = self._draws(seen.scalars, seen.snapshot["atoms"])
+        return scalars | states
+
     def finish(
         self, rng: np.random.Generator, ensemble: Ensemble, record: Record, diagnostics: Diagnostics
     ) -> "DensityFit":
@@ -183,9 +193,7 @@ class DensityProblem:
         counts = np.isfinite(atoms[..., 0]).sum(axis=2)
         stride = math.ceil(counts.size / max(_KEPT_ATOMS / max(counts.mean(), 16), 1024))
         atoms = atoms[:, ::stride, : max(counts[:, ::stride].max(), 1)]
-        d = self.x.shape[1]
-        states = {"places": atoms[..., :d], "log_jumps": atoms[..., d], "atoms": atoms[..., d + 1 :]}
-        scalars = {name: values for name, values in record.scalars.items() if name != "loglikelihood"}
+        scalars, states = self._draws(record.scalars, atoms)
         states = {name: array.copy() for name, array in states.items()}
         results = self.target.jumps.arrays()
         notes = {"seed": int(rng.integers(2**31))}

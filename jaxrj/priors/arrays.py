@@ -16,6 +16,11 @@ def namespace(*values: Any) -> ModuleType:
     return jnp if any(isinstance(value, jax.Array) for value in values) else np
 
 
+def special_functions(value: Any) -> ModuleType:
+    """SciPy's or JAX's, as for `namespace`."""
+    return jax.scipy.special if isinstance(value, jax.Array) else special
+
+
 def stirling(x: Any) -> tuple[Any, Any, Any]:
     """z, which is x stepped up by 8 if it is small; Γ(z) / Γ(x); and the tail of Stirling's series at z."""
     xp, small = namespace(x), x < 8

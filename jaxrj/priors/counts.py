@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from jaxrj.priors.arrays import namespace
 from jaxrj.priors.continuous import Beta, Gamma, Prior, parameter
 from jaxrj.priors.settings import integer, settings
 
@@ -23,8 +24,9 @@ class CountPrior(abc.ABC):
     def log_weight(self, k: NDArray[Any], k_max: int | None) -> NDArray[Any]:
         """log P(k) up to a constant, for a vector of k from 0 to `k_max`."""
 
-    def draw_parameters(self, rng: np.random.Generator, k: NDArray[Any], k_max: int | None) -> dict[str, Any]:
-        """The learnt parameters given each k, under their names in `fit.draws`."""
+    def draw_parameters(self, rng: Any, k: Any, k_max: int | None, most: int = 0) -> dict[str, Any]:
+        """The learnt parameters given each k, under their names in `fit.draws`. For one traced k, `rng` is a
+        `Stream` and `most` bounds k."""
         return {}
 
 
@@ -84,23 +86,26 @@ class _OneParameter(CountPrior):
             return log_c + special.logsumexp(self._on_grid(value, s, t)[1], axis=1)
         return log_c + self._log_kernel(value, s, t)
 
-    def draw_parameters(self, rng: np.random.Generator, k: NDArray[Any], k_max: int | None) -> dict[str, Any]:
-        value = getattr(self, self._field)
+    def draw_parameters(self, rng: Any, k: Any, k_max: int | None, most: int = 0) -> dict[str, Any]:
+        value, xp = getattr(self, self._field), namespace(k)
         if not isinstance(value, Prior):
             return {}
-        counts = np.arange(k.min(), k.max() + 1)
+        counts = np.arange(k.min(), k.max() + 1) if xp is np else np.arange(most + 1)
         _, s, t = np.broadcast_arrays(*self._terms(counts, k_max))
         row = k - counts[0]
         if isinstance(value, Beta) and self._field == "p":
-            drawn = rng.beta(value.a + s[row], value.b + t[row])
+            drawn = rng.beta(xp.take(value.a + s, row), xp.take(value.b + t, row))
         elif isinstance(value, Gamma):
-            drawn = rng.gamma(value.shape + s[row]) / (value.rate + t[row])
+            drawn = rng.gamma(xp.take(value.shape + s, row)) / xp.take(value.rate + t, row)
         else:
             free, joint = self._on_grid(value, s, t)
             mass = special.softmax(joint, axis=1)
-            drawn = rng.random(k.shape)
-            for index, cumulative in enumerate(mass.cumsum(axis=1) - mass / 2):
-                drawn[row == index] = value.constrain(np.interp(drawn[row == index], cumulative, free))
+            # Each k's distribution function is raised by its row, so that one interpolation serves all.
+            cumulative = mass.cumsum(axis=1) - mass / 2 + 2 * np.arange(len(mass))[:, None]
+            share = xp.clip(
+                rng.uniform(size=k.shape) + 2 * row, *xp.take(cumulative[:, [0, -1]].T, row, axis=1)
+            )
+            drawn = value.constrain(xp.interp(share, cumulative.ravel(), np.tile(free, len(mass))))
         return {f"count_{self._field}": drawn}
 
 

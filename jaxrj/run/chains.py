@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from jaxrj.jump.runtime import double_precision
 from jaxrj.run.chunk import Block, Output, bytes_needed, size_of
 from jaxrj.run.machine import Machine, largest_batch
-from jaxrj.run.protocol import Ensemble, Observation, Problem
+from jaxrj.run.protocol import NAN_REMEDY, Ensemble, Observation, Problem
 from jaxrj.run.record import Record
 
 _ROUND_SECONDS = 0.25  # how long blocks run between meetings, for progress, overflow and interrupts
@@ -135,8 +135,8 @@ class Chains:
         self._load(ensemble, Record(self._record.superchain, self._record.padding))
         del self.record
 
-    def _run(self, index: int, wanted: NDArray[Any]) -> tuple[Block, Output | None]:
-        """One block's part of a round, with no output if it overflowed. `wanted` marks the steps whose
+    def _run(self, index: int, wanted: NDArray[Any]) -> tuple[Block, Output | str]:
+        """One block's part of a round, or why it has none. `wanted` marks the steps whose
         snapshots are kept."""
         place, length, outputs = index % len(self._inputs), self.problem.plan.chunk, []
         block, device = self._blocks[index], self._devices[place]
@@ -148,12 +148,12 @@ class Chains:
                 block, output = self.machine.run_chunk(
                     self._ensemble.sampler, length, block, *self._inputs[place], first, steps
                 )
-                if np.asarray(output.overflow):
-                    return block, None
+                if np.asarray(output.overflow) or np.asarray(output.invalid):
+                    return block, "invalid" if np.asarray(output.invalid) else "overflow"
                 scalars = {name: np.asarray(x)[:, :steps] for name, x in output.scalars.items()}
                 snapshots = {name: _kept(x, keep).swapaxes(0, 1) for name, x in output.snapshots.items()}
                 moves = {name: np.asarray(x)[None, None] for name, x in output.moves.items()}
-                outputs.append(Output(scalars, snapshots, moves, None))
+                outputs.append(Output(scalars, snapshots, moves))
         return block, _join(outputs, 1)
 
     def _affordable_steps(self, seconds: float) -> int:
@@ -174,12 +174,18 @@ class Chains:
         began = time.perf_counter()
         results = self.machine.map(functools.partial(self._run, wanted=wanted), len(self._blocks))
         outputs = self.machine.collect([output for _, output in results])
-        if any(output is None for output in outputs):
+        faults = {output for output in outputs if isinstance(output, str)}
+        if "invalid" in faults:
+            raise ValueError(
+                "loglikelihood returned NaN (or +inf) during sampling, at values that the priors allow. "
+                + NAN_REMEDY
+            )
+        if faults:
             self._load(self.problem.grow(self.ensemble), self.record)
         else:
             self._pace = max(self.machine.gather((time.perf_counter() - began) / steps))
             self._blocks = [block for block, _ in results]
-            scalars, states, moves, _ = _join(outputs, 0)
+            scalars, states, moves, *_ = _join(outputs, 0)
             scalars, states = jax.tree.map(lambda x: x[:chains], (scalars, states))
             moves = {name: counts.sum(axis=(0, 1)) for name, counts in moves.items()}
             self._record, self.step = record.plus(steps, scalars, states, moves), self.step + steps

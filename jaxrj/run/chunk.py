@@ -32,7 +32,8 @@ class Output(NamedTuple):
     scalars: dict[str, Any]  # (chains, steps, ...)
     snapshots: dict[str, Any]  # (steps, chains, ...)
     moves: dict[str, Any]  # (accepted, proposed)
-    overflow: Any
+    overflow: Any = None
+    invalid: Any = None
 
 
 def _count(tally: Array, rows: Array, events: Array) -> Array:
@@ -87,7 +88,7 @@ def scan_steps(
     }
     scalars = {name: jnp.swapaxes(values, 0, 1) for name, values in scalars.items()}
     return block._replace(states=states, tally=tally), Output(
-        scalars, snapshots, moves, jnp.any(info.overflow)
+        scalars, snapshots, moves, jnp.any(info.overflow), jnp.any(info.invalid)
     )
 
 

@@ -13,18 +13,26 @@ import numpy as np
 from jax import Array
 
 from jaxrj.jump.accept import JumpInfo
+from jaxrj.jump.stream import Stream
 
 if TYPE_CHECKING:
     from jaxrj.run.diagnostics import Diagnostics
     from jaxrj.run.record import Record
 
+NAN_REMEDY = (
+    "Return -inf where a state is impossible, and guard each division and logarithm, k = 0 included "
+    "(or rule that out, as count=priors.UniformCount(1) does)."
+)
+
 
 class StepInfo(NamedTuple):
     """`moves` maps a move's name to how many were (accepted, proposed). `overflow` says that the step needed
-    more capacity: the driver then drops the chunk, calls `Problem.grow` and replays it."""
+    more capacity: the driver then drops the chunk, calls `Problem.grow` and replays it. `invalid` says
+    that a user's likelihood was NaN or +inf, which ends the run."""
 
     moves: dict[str, tuple[Array, Array]]
     overflow: Array
+    invalid: Any = np.False_
 
     @classmethod
     def empty(cls) -> "StepInfo":
@@ -37,11 +45,17 @@ class StepInfo(NamedTuple):
 
     def plus(self, other: "StepInfo") -> "StepInfo":
         """With the counts of other moves."""
-        return StepInfo(self.moves | other.moves, self.overflow | other.overflow)
+        return StepInfo(
+            self.moves | other.moves, self.overflow | other.overflow, self.invalid | other.invalid
+        )
 
     def summed(self) -> "StepInfo":
         """Over the steps of a scan."""
-        return StepInfo(jax.tree.map(lambda x: x.sum(dtype=jnp.int32), self.moves), self.overflow.any())
+        return StepInfo(
+            jax.tree.map(lambda x: x.sum(dtype=jnp.int32), self.moves),
+            self.overflow.any(),
+            self.invalid.any(),
+        )
 
 
 class Observation(NamedTuple):
@@ -136,6 +150,9 @@ class Problem(Protocol):
 
     def grow(self, ensemble: Ensemble) -> Ensemble:
         """The same states with more capacity."""
+
+    def position(self, stream: Stream, seen: Observation, data: Any) -> dict[str, Array]:
+        """What `finish` makes of one draw, as a pure function: `fit.draws`, at full capacity."""
 
     def finish(
         self, rng: np.random.Generator, ensemble: Ensemble, record: "Record", diagnostics: "Diagnostics"

@@ -166,6 +166,13 @@ class Run:
             self._moment = moment._replace(chains=chains, stage=decision.stage, discarded=discarded)
         return None
 
+    def warm_up(self) -> Ensemble:
+        """The chains as they stand when sampling would begin."""
+        self._moment = self._begin(timed=False)
+        while self._moment.stage.name != "sampling":
+            self._next(self._moment, silent, math.inf)
+        return self._moment.chains.ensemble
+
     def proceed(self, report: Report, deadline: float) -> Any:
         """The fit, or None if the deadline came first. There are draws by then, and the run can go on."""
         self._moment = self._moment or self._begin(deadline < math.inf)

@@ -51,7 +51,9 @@ class TemperedSampler:
         rungs, swapped, chance = swap(stream.uniform((len(ladder) - 1,)), state.rungs, loglikelihood, ladder)
         rungs, infos = jax.vmap(climb)(jnp.arange(len(ladder)), rungs, ladder)
         swaps = {"swap": (swapped.sum(dtype=jnp.int32), jnp.int32(len(swapped)))}
-        info = StepInfo(jax.tree.map(lambda x: x[0], infos.moves) | swaps, infos.overflow.any())
+        info = StepInfo(
+            jax.tree.map(lambda x: x[0], infos.moves) | swaps, infos.overflow.any(), infos.invalid.any()
+        )
         return Ladder(rungs, state.chances + chance), info
 
     def loglikelihood(self, state: Ladder, data: Any) -> Array:
@@ -112,6 +114,9 @@ class TemperedProblem:
         grown = self.problem.grow(_unwrap(ensemble, lambda x: x.reshape(chains * self.rungs, *x.shape[2:])))
         rungs = jax.tree.map(lambda x: x.reshape(chains, self.rungs, *x.shape[1:]), grown.states)
         return _wrap(grown, rungs, ensemble.tuning.inverse_temperatures, ensemble.states.chances)
+
+    def position(self, stream: Stream, seen: Observation, data: Any) -> dict[str, Array]:
+        return self.problem.position(stream, seen, data)
 
     def finish(
         self, rng: np.random.Generator, ensemble: Ensemble, record: Record, diagnostics: Diagnostics

@@ -18,14 +18,12 @@ from jaxrj.run.frames import as_pandas
 from jaxrj.run.progress import progress_bar
 from jaxrj.run.run import deadline_after
 from jaxrj.run.simulation import Truth
-from jaxrj.studies import scores
+from jaxrj.studies import competitors, scores
 from jaxrj.studies.batches import batches, check_sampling, digest, fit_each, seed_for
 from jaxrj.studies.ledger import Ledger, fingerprint
 
 if TYPE_CHECKING:
     import pandas
-
-_COLUMNS = ["model", "score", "mean", "mcse", "replicates", "converged"]
 
 
 def study(
@@ -46,12 +44,14 @@ def study(
     Args:
         generate: `(seed, **setting) -> truth`, which has `y` and optionally `x`, `data`, `parameters` and
             `signal`, as the result of `simulate` does. A replicate has the same seed in every setting.
-        models: by name. All are fitted to the same series.
+        models: by name. All are fitted to the same series. A function of `y` among them is a competitor,
+            which also gets `x`, `data` and `seed` if it names them. A score function gets what it returns.
+            For the built-in scores that is the changes' indices, or a dict of "locations", "k" or "signal".
         grid: a dict of lists, for every combination; or a list of dicts, or a DataFrame, of settings.
         replicates: series in each setting.
-        score: "k", "location", "coverage", "predictive", a function `(fit, truth)` that returns a number or a
-            dict of them, or a list or dict of these. The default is the first three. "predictive" fits each
-            series again with every tenth point held out.
+        score: "k", "location", "coverage", "f1", "predictive", a function `(fit, truth)` that returns a
+            number or a dict of them, or a list or dict of these. The default is the first three. "predictive"
+            fits each series again with every tenth point held out.
         seed: the same seed gives the same table.
         checkpoint: a file that keeps finished batches. The same call resumes from it, and one with more
             settings, models or replicates extends it.
@@ -63,12 +63,13 @@ def study(
     Returns:
         One row for each setting, model and score: the setting, `model`, `score`, its `mean`, the Monte Carlo
         standard error `mcse`, the `replicates` in which it was a number, and the share of fits `converged`.
+        It is a DataFrame, whose `plot()` draws the scores.
     """
-    import pandas
+    from jaxrj.studies.table import COLUMNS, StudyTable
 
     deadline = deadline_after(seconds)
     replicates, seed = integer("replicates", replicates, 1), integer("seed", seed)
-    settings, scorers = _settings(grid), _scorers(score)
+    settings, scorers = _settings(grid, COLUMNS), _scorers(score)
     _check(generate, models, scorers)
     check_sampling(sampling)
     ledger = Ledger(checkpoint, kind="study", seed=seed, score=list(scorers), sampling=sampling)
@@ -104,7 +105,10 @@ def study(
                         seed_for(seed, label, batch.start),
                         now + (deadline - now) / (waiting or 1),
                     )
-                    results, whole = _score_batch(model, truths, scorers, own_seed, sampling, until)
+                    if competitors.is_competitor(model):
+                        results, whole = _score_competitor(name, model, truths, scorers, own_seed), True
+                    else:
+                        results, whole = _score_batch(model, truths, scorers, own_seed, sampling, until)
                     if whole:
                         ledger.add(key, results)
                     elif batch.start:
@@ -130,10 +134,10 @@ def study(
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     names = dict.fromkeys(name for setting, _ in settings for name in setting)
-    return pandas.DataFrame(rows, columns=[*names, *_COLUMNS])
+    return StudyTable(rows, columns=[*names, *COLUMNS])
 
 
-def _settings(grid: Any) -> list[tuple[dict[str, Any], str]]:
+def _settings(grid: Any, reserved: list[str]) -> list[tuple[dict[str, Any], str]]:
     """Each setting, with a label that is the same in every process and differs from the others'."""
     if hasattr(grid := as_pandas(grid), "columns"):
         grid = grid.to_dict("records")
@@ -143,7 +147,7 @@ def _settings(grid: Any) -> list[tuple[dict[str, Any], str]]:
     grid = list(grid) if np.iterable(grid) else []
     if not grid or not all(isinstance(setting, Mapping) for setting in grid):
         raise ValueError('grid must hold settings, as in {"n": [100, 1000]} or [{"n": 100}, {"n": 1000}].')
-    for name in {name for setting in grid for name in setting} & {"seed", *_COLUMNS}:
+    for name in {name for setting in grid for name in setting} & {"seed", *reserved}:
         raise ValueError(f"grid has {name!r}, a name that the study itself uses. Rename it.")
     labels = [fingerprint(dict(setting)) for setting in grid]
     return [(dict(grid[i]), label + "'" * labels[:i].count(label)) for i, label in enumerate(labels)]
@@ -154,14 +158,14 @@ def _scorers(score: Any) -> dict[str, Any]:
         pairs = list(score.items())
     else:
         each = (
-            list(scores.BUILT_IN) if score is None else score if isinstance(score, list | tuple) else [score]
+            list(scores.DEFAULT) if score is None else score if isinstance(score, list | tuple) else [score]
         )
         names = [s if isinstance(s, str) else getattr(s, "__name__", "<lambda>") for s in each]
         pairs = [(name.replace("<lambda>", "score"), s) for name, s in zip(names, each, strict=True)]
     for _, scorer in pairs:
         if not callable(scorer) and scorer not in (*scores.BUILT_IN, "predictive"):
             raise ValueError(
-                f'score must be "k", "location", "coverage", "predictive" or a function, not {scorer!r}.'
+                f"score must be a function or one of {[*scores.BUILT_IN, 'predictive']}, not {scorer!r}."
             )
     if not pairs or len(dict(pairs)) < len(pairs):
         raise ValueError("score needs one or more scores, with different names. Name them in a dict.")
@@ -174,7 +178,8 @@ def _check(generate: Any, models: Any, scorers: dict[str, Any]) -> None:
     if not isinstance(models, Mapping) or not models:
         raise ValueError('models must be a dict of models by name, as in {"default": jaxrj.Changepoints()}.')
     for name, model in models.items():
-        require_model(model)
+        if not competitors.is_competitor(model):
+            require_model(model)
         if isinstance(model, Model) and "predictive" in scorers.values():
             raise ValueError(
                 f'score="predictive" holds points out, which the likelihood of {name!r} may not allow. '
@@ -192,6 +197,26 @@ def _without_held_out(truth: Any) -> Truth:
     y[scores.held_out(y)] = np.nan
     x = inputs.coordinates(getattr(truth, "x", None), truth.y, len(y))
     return Truth(y, x, {}, data=getattr(truth, "data", None))
+
+
+def _score_competitor(
+    label: Any, function: Callable[..., Any], truths: dict[int, Any], scorers: dict[str, Any], seed: int
+) -> list[tuple[bool, dict[str, float]]]:
+    """As `_score_batch`. A function has no predictive score, and counts as converged."""
+    results = []
+    for replicate, truth in truths.items():
+        answer, own = competitors.answer(function, truth, seed_for(seed, replicate)), {}
+        for name, scorer in scorers.items():
+            if callable(scorer):
+                own |= _numbers(name, _call(scorer, answer, truth))
+            elif scorer in scores.BUILT_IN:
+                own |= _numbers(
+                    name, scores.BUILT_IN[scorer](competitors.estimate(label, answer, truth), truth)
+                )
+        results.append((True, own))
+    if not any(own for _, own in results):
+        raise ValueError(f"No score applies to what {label!r} returns. Pass a score of your own.")
+    return results
 
 
 def _score_batch(

@@ -1,5 +1,6 @@
 from types import SimpleNamespace
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -135,7 +136,7 @@ def test_another_studys_checkpoint_is_refused_and_kept(exact_fits, tmp_path, cha
         ({"grid": {"n": []}}, "grid must hold"),
         ({"grid": {"model": [1]}}, "Rename"),
         ({"replicates": 0}, "replicates"),
-        ({"score": "f1"}, "score must be"),
+        ({"score": "accuracy"}, "score must be"),
         ({"score": [lambda fit, truth: 1, lambda fit, truth: 2]}, "different names"),
         ({"score": lambda fit, truth: fit.signal}, "must return a number"),
         ({"chain": 4}, "chain is not an argument"),
@@ -144,3 +145,48 @@ def test_another_studys_checkpoint_is_refused_and_kept(exact_fits, tmp_path, cha
 def test_bad_arguments_are_named(exact_fits, change, message):
     with pytest.raises(ValueError, match=message):
         jaxrj.study(**{"generate": generate, "models": MODELS, "grid": {}, "replicates": 1} | change)
+
+
+def test_functions_compete_on_the_same_series(exact_fits):
+    seeds = []
+
+    def spoiler(y, seed, x):
+        seeds.append(seed)
+        y[:] = 0
+        return [0, len(x) // 2 + 3, 18, len(x)]
+
+    def split(y):
+        return {"locations": [np.diff(y).argmax() + 1], "signal": np.ones(len(y))}
+
+    models = {"spoiler": spoiler, "split": split, "one": MODEL}
+    table = jaxrj.study(generate, models, {"n": [20]}, 5, ["k", "location", "coverage", "f1"])
+    found = table.pivot(index="model", columns="score", values="mean")
+    assert found.loc["spoiler"].dropna().to_dict() == pytest.approx(
+        {"k_correct": 0, "k_probability": 0, "k_bias": 1, "location_error": 3, "f1": 2 / 3}
+    )
+    assert found.loc["split", ["k_correct", "f1", "location_error"]].tolist() == [1, 1, 0]
+    assert found.loc["split", "signal_error"] == pytest.approx(30 / np.sqrt(2))
+    assert found.loc["one", "changes_found"] == 1
+    assert len(set(seeds)) == 5
+
+
+def test_a_score_function_gets_any_answer_and_the_built_in_ones_refuse_it():
+    table = jaxrj.study(generate, {"mean": np.mean}, {"n": [20]}, 2, lambda fit, truth: fit - truth.y.mean())
+    assert table["mean"].tolist() == [0]
+    with pytest.raises(ValueError, match=r"'mean' returned .* can't read"):
+        jaxrj.study(generate, {"mean": np.mean}, {"n": [20]}, 2)
+
+
+def test_the_table_plots_its_means():
+    models = {"$_a$": lambda y: [10], "_b": lambda y: [12]}
+    table = jaxrj.study(generate, models, {"jump": [1.0, 9.0], "n": [400, 20, 40]}, 2, ["location", "f1"])
+    figure = table.plot()
+    figure.canvas.draw()
+    assert [axes.get_title("left") for axes in figure.axes] == ["jump = 1", "jump = 9", "", ""]
+    assert [text.get_text() for text in figure.legends[0].get_texts()] == list(models)
+    np.testing.assert_array_equal(
+        figure.axes[0].containers[1][0].get_xydata(), [[20, 2], [40, 8], [400, 188]]
+    )
+    assert len(table[(table.n == 20) & (table.jump == 1)].plot().axes) == 2
+    assert table.plot.scatter("n", "mean").get_xlabel() == "n"
+    plt.close("all")

@@ -78,8 +78,7 @@ class Binomial(Family):
         return tables[2]
 
     def draw_segment(self, stream: Stream, summary: tuple[Any, Any]) -> dict[str, Any]:
-        successes = stream.gamma(self.probability.a + summary[0]) + 1e-300
-        return {"heights": successes / (successes + stream.gamma(self.probability.b + summary[1]))}
+        return {"heights": stream.beta(self.probability.a + summary[0], self.probability.b + summary[1])}
 
     def draw_prior(self, rng: np.random.Generator, segments: int) -> dict[str, NDArray[Any]]:
         return {"heights": self.probability.sample(rng, segments)}

@@ -125,8 +125,12 @@ class Columns(Family):
         return self._map(lambda family, own: family.log_common(own), tables).sum(axis=0) / self.overlap
 
     def draw_segment(self, stream: Stream, summary: Any) -> dict[str, Any]:
-        drawn = self._map(lambda family, own: family.draw_segment(stream, own), summary)
-        return {name: np.moveaxis(values, 0, -1) for name, values in drawn.items()}
+        if namespace(*jax.tree.leaves(summary)) is jnp:  # where one trace serves every column
+            streams, numbered = stream.fork(), (jnp.arange(len(self.each)), summary)
+            drawn = self._map(lambda family, own: family.draw_segment(streams.at(own[0]), own[1]), numbered)
+        else:
+            drawn = self._map(lambda family, own: family.draw_segment(stream, own), summary)
+        return {name: namespace(values).moveaxis(values, 0, -1) for name, values in drawn.items()}
 
     def draw_prior(self, rng: np.random.Generator, segments: int) -> dict[str, NDArray[Any]]:
         return _stacked([family.draw_prior(rng, segments) for family in self.each])

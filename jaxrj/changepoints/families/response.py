@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from jaxrj.priors.arrays import namespace, special_functions
 from jaxrj.priors.settings import choice, number, settings, static
 
 _NAMES = {1.0: "", 0.5: "square-root", 0.0: "log"}
@@ -60,13 +61,14 @@ class Response:
 
     def restore(self, z: Any) -> NDArray[Any]:
         """Undo `transform`."""
-        z = self.centre + self.noise * np.asarray(z, float)
+        xp, functions = namespace(z), special_functions(z)
+        z = self.centre + self.noise * xp.asarray(z, float)
         if self.link == "arcsine":
-            return np.sin(z.clip(0, np.pi / 2)) ** 2
+            return xp.sin(z.clip(0, np.pi / 2)) ** 2
         if self.link != "power":
-            return (special.expit if self.link == "logit" else special.ndtr)(z)
+            return (functions.expit if self.link == "logit" else functions.ndtr)(z)
         return (
-            z if self.power == 1 else z.clip(0) ** (1 / self.power) if self.power else np.exp(z.clip(max=300))
+            z if self.power == 1 else z.clip(0) ** (1 / self.power) if self.power else xp.exp(z.clip(max=300))
         )
 
     def log_jacobian(self, y: Any) -> Any:

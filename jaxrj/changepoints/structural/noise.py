@@ -16,6 +16,7 @@ from jaxrj.jump import elementary
 from jaxrj.jump.elementary import namespace
 from jaxrj.jump.padded import take
 from jaxrj.jump.stream import Stream
+from jaxrj.priors.arrays import special_functions
 
 SHAPE = 1.0  # between changes in the noise, its precision has a factor that is Gamma(SHAPE, SHAPE)
 TRIM = 3.5
@@ -82,11 +83,11 @@ def describe(residuals: Any, seen: Any) -> tuple[Any, Any]:
 def trimmed_variance(variances: NDArray[Any]) -> NDArray[Any]:
     """What trimming leaves of the variance of normal values whose own `variances` run along the first
     axis."""
-    ends = TRIM**2 * np.exp(np.log(variances).mean(axis=0)) / variances
-    inside = special.erf(np.sqrt(ends / 2))
-    return np.sum(variances * (inside - np.sqrt(2 / np.pi * ends) * np.exp(-ends / 2)), 0) / inside.sum(
-        axis=0
-    )
+    xp = namespace(variances)
+    ends = TRIM**2 * xp.exp(xp.log(variances).mean(axis=0)) / variances
+    inside = special_functions(variances).erf(xp.sqrt(ends / 2))
+    left = inside - xp.sqrt(2 / np.pi * ends) * xp.exp(-ends / 2)
+    return (variances * left).sum(axis=0) / inside.sum(axis=0)
 
 
 def impute(

@@ -14,6 +14,7 @@ from jaxrj.changepoints.structural.plain import BLOCKS, PlainData, PlainSampler,
 from jaxrj.changepoints.structural.problem import StructuralProblem
 from jaxrj.changepoints.structural.state import OWN, Mixture, State
 from jaxrj.jump.padded import widen
+from jaxrj.priors.arrays import namespace
 from jaxrj.run.protocol import Ensemble, Plan
 from jaxrj.run.record import Arrays, Record
 
@@ -110,7 +111,7 @@ class PlainProblem(StructuralProblem):
             "paths": slopes,
             "earlier": slopes,
         }
-        return snapshots | {"marks": np.concatenate([marks, slopes > 0, slopes > 0], axis=-2)}
+        return snapshots | {"marks": namespace(marks).concatenate([marks, slopes > 0, slopes > 0], axis=-2)}
 
     def _whole_states(self, states: Any) -> State:
         segments = np.array(

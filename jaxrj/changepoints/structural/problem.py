@@ -16,9 +16,11 @@ from jaxrj.changepoints.structural.sampler import StructuralSampler
 from jaxrj.changepoints.structural.starts import Starts
 from jaxrj.changepoints.structural.state import OWN, SHARED, ChangePrior, Data, Regressors, State, Tuning
 from jaxrj.jump.padded import widen
+from jaxrj.jump.stream import Stream
+from jaxrj.priors.arrays import namespace
 from jaxrj.run.diagnostics import Diagnostics
 from jaxrj.run.inputs import as_numbers, bucket
-from jaxrj.run.protocol import Ensemble, Plan
+from jaxrj.run.protocol import Ensemble, Observation, Plan
 from jaxrj.run.record import Arrays, Record
 
 if TYPE_CHECKING:
@@ -39,7 +41,7 @@ class StructuralProblem:
         self.model, self.series, self.observed, self.notes = model, series, observed, notes
         self.family, self.n, self.size = model.family, len(series.y), bucket(len(series.y), _SMALLEST_SIZE)
         self.design = Design.of(model, series.x, series.data.get("covariates"), notes["covariates"])
-        self.plan = self._plan()
+        self.units, self.plan = results.Units(self.design, series.data), self._plan()
 
     def _plan(self) -> Plan:
         values = self.n * len(self.design.responses)
@@ -196,23 +198,37 @@ class StructuralProblem:
         found = {"last_k": np.asarray(k), "log_likelihood": values}
         return {name: a.reshape(-1, chains, *a.shape[1:]).swapaxes(0, 1) for name, a in found.items()}
 
+    def _draws(
+        self, rng: Any, scalars: Arrays, snapshots: Arrays, kept: Any, most: int
+    ) -> tuple[Arrays, Arrays]:
+        """In the user's units and indices, with room for `most` changes. Arrays are by chain and draw."""
+        scalars, snapshots, xp = dict(scalars), dict(snapshots), namespace(scalars["k"])
+        for name in self.plan.padding:
+            snapshots[name] = snapshots[name][:, :, : most + (name != "locations")]
+        noise = scalars["noise"][:, kept].reshape(*snapshots["locations"].shape[:2], -1)
+        states = {"locations": xp.asarray(np.append(self.series.index, -1), np.int32)[snapshots["locations"]]}
+        states |= results.segments(self.design, self.units, self._whole_snapshots(snapshots), noise)
+        for name in scalars.keys() & {"noise", "wander"}:
+            scalars[name] = scalars[name] * np.squeeze([response.noise for response in self.family.responses])
+        model = self.model
+        return scalars | model.count.draw_parameters(rng, scalars["k"], model.k_max, most), states
+
+    def position(self, stream: Stream, seen: Observation, data: Any) -> dict[str, Any]:
+        most = min(len(seen.snapshot["locations"]) - 1, self.model.count_range(self.n)[1])
+        one = jax.tree.map(lambda x: x[None, None], (seen.scalars, seen.snapshot))
+        scalars, states = self._draws(stream, *one, np.zeros(1, int), most)
+        return jax.tree.map(lambda x: x[0, 0], scalars | states)
+
     def finish(
         self, rng: np.random.Generator, ensemble: Ensemble, record: Record, diagnostics: Diagnostics
     ) -> ChangepointFit:
-        design = self.design
-        index = self.series.index
-        scalars = dict(record.scalars)
-        snapshots = record.snapshots()
-        most, units = int(scalars["k"].max()), results.Units(design, self.series.data)
-        for name in self.plan.padding:
-            snapshots[name] = snapshots[name][:, :, : most + (name != "locations")]
-        noise = scalars["noise"][:, record.kept].reshape(*snapshots["locations"].shape[:2], -1)
-        states = {"locations": np.append(index, -1).astype(np.int32)[snapshots["locations"]]}
-        states |= results.segments(design, units, self._whole_snapshots(snapshots), noise)
-        for name in scalars.keys() & {"noise", "wander"}:
-            scalars[name] = scalars[name] * np.squeeze([response.noise for response in self.family.responses])
-        scalars |= self.model.count.draw_parameters(rng, scalars["k"], self.model.k_max)
-
+        design, units, index, most = (
+            self.design,
+            self.units,
+            self.series.index,
+            int(record.scalars["k"].max()),
+        )
+        scalars, states = self._draws(rng, record.scalars, record.snapshots(), record.kept, most)
         x = as_numbers(self.observed["x"])
         paths = results.Paths(design, self._whole_states(ensemble.states), self.values[3])
         covariates = self.observed.get("covariates", np.zeros((len(x), 0)))

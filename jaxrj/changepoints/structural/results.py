@@ -12,6 +12,7 @@ from jaxrj.changepoints.families.response import BOOLEAN, Response
 from jaxrj.changepoints.structural.design import Design
 from jaxrj.changepoints.structural.noise import trimmed_variance
 from jaxrj.changepoints.structural.state import SHARED, State
+from jaxrj.priors.arrays import namespace
 from jaxrj.run.record import Arrays
 
 _CHECKED_DRAWS = 5
@@ -21,7 +22,9 @@ _POOL = 4096  # draws of the noise that are kept for predictions
 
 def by_column(responses: list[Response], function: Any, *arrays: NDArray[Any]) -> NDArray[Any]:
     """`function(response, *columns)` along the last axis, for as many columns as there are responses."""
-    return np.stack([function(r, *(a[..., j] for a in arrays)) for j, r in enumerate(responses)], axis=-1)
+    return namespace(*arrays).stack(
+        [function(r, *(a[..., j] for a in arrays)) for j, r in enumerate(responses)], axis=-1
+    )
 
 
 class Units:
@@ -53,52 +56,48 @@ def _noise_sizes(
 ) -> NDArray[Any]:
     """Each segment's, from their relative `variances` and the `overall` size, which is as
     `noise.describe` measures it."""
-
-    def at(t: float) -> NDArray[Any]:
-        segment = np.sum((locations >= 0) & (locations <= t), axis=2)
-        return np.take_along_axis(variances, segment[..., None, None], axis=2)
-
-    if np.ptp(variances) == 0:
+    xp = namespace(variances)
+    if xp is np and np.ptp(variances) == 0:
         return overall[:, :, None] + 0 * variances
-    typical = trimmed_variance(np.array([at(t) for t in (np.arange(_PLACES) + 0.5) * n / _PLACES]))
-    return overall[:, :, None] * np.sqrt(variances / typical * trimmed_variance(np.ones(1)))
+    places = (np.arange(_PLACES) + 0.5) * n / _PLACES
+    segment = ((locations[:, :, None] >= 0) & (locations[:, :, None] <= places[:, None])).sum(axis=3)
+    typical = trimmed_variance(xp.moveaxis(xp.take_along_axis(variances, segment[..., None], axis=2), 2, 0))
+    return overall[:, :, None] * xp.sqrt(variances / typical[:, :, None] * trimmed_variance(np.ones(1)))
 
 
 def segments(design: Design, units: Units, snapshots: Arrays, noise: NDArray[Any]) -> Arrays:
     """For the change that starts each segment: which aspects it "touched", and their values "before" and
     "after", each `(chains, kept, segments, aspects, columns)`. `noise` is each draw's overall size of it."""
-    columns, padding = len(units.responses), np.pad(snapshots["locations"] < 0, ((0, 0), (0, 0), (1, 0)))
-    after, precision = snapshots["level"], np.where(padding[..., None], 1.0, snapshots["precision"])
+    xp, columns, first_cycle = namespace(noise), len(units.responses), design.first_cycle
+    padding = xp.pad(snapshots["locations"] < 0, ((0, 0), (0, 0), (1, 0)))
+    after, precision = snapshots["level"], xp.where(padding[..., None], 1.0, snapshots["precision"])
     sizes = _noise_sizes(design.n, snapshots["locations"], 1 / precision[..., :columns], noise)
     sides = (
-        (after - snapshots["jumps"], np.roll(sizes, 1, axis=2), snapshots["earlier"]),
+        (after - snapshots["jumps"], xp.roll(sizes, 1, axis=2), snapshots["earlier"]),
         (after, sizes, snapshots["paths"]),
     )
-    per = np.ones(len(design.terms))  # what a term's own unit is worth
-    per[0] = design.unit_of_time
-    per[1 + design.family.factors : design.first_cycle] = [
-        design.units[design.names.index(n)] for n in design.breaking
-    ]
-    shared = np.zeros_like(snapshots["paths"][:, :, :1, :, :columns])
-    for j, name in enumerate(design.breaking, 1 + design.family.factors):
-        shared[:, :, 0, j] = snapshots["shared"][:, :, design.names.index(name), :columns]
+    breaking, before = [design.names.index(name) for name in design.breaking], 1 + design.family.factors
+    per = np.array([design.unit_of_time, *[1.0] * (before - 1), *design.units[breaking]])  # a term's unit
+    shared = 0.0
+    if breaking:
+        shared = snapshots["shared"][:, :, None, np.array(breaking), :columns]
+        shared = xp.pad(shared, ((0, 0), (0, 0), (0, 0), (before, 0), (0, 0)))
+    # Which of the columns of zeros belongs to each of y's; it matters only where `has_zeros`.
+    has_zeros = np.isin(np.arange(columns), design.with_zeros)
+    zeros = columns - 1 + has_zeros.cumsum()
     found, marks = {}, snapshots["marks"]
     for name, (level, size, paths) in zip(("before", "after"), sides, strict=True):
         slope = units.slope(level)
-        terms = (paths[..., :columns] + shared) * slope[..., None, :] / per[:, None]
-        amplitudes = paths[
-            ..., design.first_cycle :: 3, :columns
-        ]  # stand for all three terms of their cycles
-        terms[..., design.first_cycle :, :] = amplitudes.repeat(3, axis=-2)
-        parts = [units.level(level)[..., None, :], (size * slope)[..., None, :], terms]
+        terms = (paths[..., :first_cycle, :columns] + shared) * slope[..., None, :] / per[:, None]
+        amplitudes = paths[..., first_cycle::3, :columns].repeat(3, axis=-2)  # for all terms of their cycles
+        parts = [units.level(level)[..., None, :], (size * slope)[..., None, :], terms, amplitudes]
         if design.with_zeros:
-            parts.append(np.zeros_like(parts[0]))
-            parts[-1][..., 0, design.with_zeros] = 1 - BOOLEAN.restore(level[..., columns:])
-        found[name] = np.where(padding[..., None, None], np.nan, np.concatenate(parts, axis=-2))
-    touched = np.zeros(found["after"].shape, bool)
-    touched[..., : marks.shape[-2], :] = marks[..., :columns]
-    touched[..., -1, design.with_zeros] = marks[..., columns:].any(axis=-2)
-    found["touched"] = (touched & ~padding[..., None, None]).astype(np.int8)
+            parts.append((has_zeros * (1 - BOOLEAN.restore(level[..., zeros])))[..., None, :])
+        found[name] = xp.where(padding[..., None, None], np.nan, xp.concatenate(parts, axis=-2))
+    touched = [marks[..., :columns]]
+    if design.with_zeros:
+        touched.append(has_zeros & marks[..., zeros].any(axis=-2, keepdims=True))
+    found["touched"] = (xp.concatenate(touched, axis=-2) & ~padding[..., None, None]).astype(np.int8)
     heights, slopes = (found["after"][..., i, :] for i in (0, 2))
     return (
         found

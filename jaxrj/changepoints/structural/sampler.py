@@ -59,7 +59,9 @@ class StructuralSampler(Observing):
         state = _rebalance(passes.each(streams.at(SWEEPS), state.level.shape[1], 1), state, data)
         state = self._summarise(state._replace(turn=state.turn + 1), data)
         proposed = jnp.full_like(accepted, SWEEPS * state.level.shape[1] * tuning.proposals)
-        info = StepInfo({"parameters": (accepted, proposed)}, state.k >= self.slots)
+        info = StepInfo(
+            {"parameters": (accepted, proposed)}, state.k >= self.slots, jnp.zeros_like(state.k, bool)
+        )
         return jax.tree.map(lambda x: jnp.moveaxis(x, -1, 0), state), info
 
     def _sweep(
