@@ -50,7 +50,7 @@ def plot_study(table: Any, settings: list[str]) -> Figure:
     varying = sorted(
         (name for name in settings if texts[name].nunique() > 1), key=lambda n: -texts[n].nunique()
     )
-    along, *others = varying or [None]
+    along, *others = varying or [""]
     groups = [", ".join(f"{name} = {texts[name].iloc[i]}" for name in others) for i in range(len(table))]
     setting, label = (table[along], texts[along]) if along else ("", "")
     table = table[["model", "score", "mean", "mcse", "converged"]].assign(

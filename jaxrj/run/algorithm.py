@@ -48,12 +48,17 @@ def _for_any_chains(step_chains: Callable[[Array, Any], Any]) -> Callable[[Array
     return step
 
 
+def _traceable(tree: Any) -> Any:
+    """Arrays stay on the host until a trace needs them, so that they suit whatever devices it is for."""
+    return jax.tree.map(jnp.asarray, tree)
+
+
 def _kernel(ensemble: Ensemble) -> Callable[[Array, Any], tuple[Any, StepInfo]]:
     sampler: Any = ensemble.sampler
     step = getattr(sampler, "step_chains", sampler.step)
 
     def frozen(key: Array, state: Any) -> Any:
-        return step(key, state, ensemble.data, ensemble.tuning, jnp.float64(1))
+        return step(key, state, *_traceable((ensemble.data, ensemble.tuning)), jnp.float64(1))
 
     return _for_any_chains(frozen) if hasattr(sampler, "step_chains") else frozen
 
@@ -86,13 +91,11 @@ def algorithm(
         ensemble = Run(problem, request, Machine(local_devices()), None).warm_up()
         for _ in range(enlarge):
             ensemble = problem.grow(ensemble)
-    host = jax.device_get((ensemble.data, ensemble.tuning, ensemble.states))
-
-    def on_device() -> Ensemble:
-        return Ensemble(ensemble.sampler, *jax.tree.map(jnp.asarray, host))
+    ensemble = Ensemble(ensemble.sampler, *jax.device_get((ensemble.data, ensemble.tuning, ensemble.states)))
+    kernel = _kernel(ensemble)
 
     def described(key: Array, chain: Any) -> State:
-        own = on_device().data
+        own = _traceable(ensemble.data)
         return State(problem.position(Stream.from_key(key), ensemble.sampler.observe(chain, own), own), chain)
 
     @jax.jit
@@ -102,7 +105,7 @@ def algorithm(
         if position is not None:
             raise ValueError("init takes None for a position, and gives a start of its own: init(None, key).")
         for_chain, for_position = jax.random.split(rng_key)
-        states = on_device().states
+        states = _traceable(ensemble.states)
         chosen = jax.random.randint(for_chain, (), 0, len(jax.tree.leaves(states)[0]))
         return described(for_position, jax.tree.map(lambda x: x[chosen], states))
 
@@ -111,7 +114,7 @@ def algorithm(
     def step(rng_key: Array, state: State) -> tuple[State, StepInfo]:
         _require_x64()
         for_chain, for_position = jax.random.split(rng_key)
-        chain, info = _kernel(on_device())(for_chain, state.chain)
+        chain, info = kernel(for_chain, state.chain)
         return described(for_position, chain), info
 
     return SamplingAlgorithm(init, step)

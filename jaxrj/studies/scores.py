@@ -85,7 +85,7 @@ def location(fit: Any, truth: Any) -> Scores:
 def f1(fit: Any, truth: Any) -> Scores:
     if not _finds_changes(fit) or (changes := _true_changes(truth)) is None:
         return {}
-    found = fit.locations if isinstance(fit, Estimate) else np.array([c.index for c in fit.changes])
+    found: Any = fit.locations if isinstance(fit, Estimate) else np.array([c.index for c in fit.changes])
     total = len(changes) + len(found)
     return {"f1": 2 * _detections(np.sort(changes), found) / total if total else 1.0}
 

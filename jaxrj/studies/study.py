@@ -205,7 +205,7 @@ def _score_competitor(
     """As `_score_batch`. A function has no predictive score, and counts as converged."""
     results = []
     for replicate, truth in truths.items():
-        answer, own = competitors.answer(function, truth, seed_for(seed, replicate)), {}
+        answer, own = competitors.answer(function, truth, seed_for(seed, replicate)), dict[str, float]()
         for name, scorer in scorers.items():
             if callable(scorer):
                 own |= _numbers(name, _call(scorer, answer, truth))

@@ -216,7 +216,7 @@ class StructuralProblem:
     def position(self, stream: Stream, seen: Observation, data: Any) -> dict[str, Any]:
         most = min(len(seen.snapshot["locations"]) - 1, self.model.count_range(self.n)[1])
         one = jax.tree.map(lambda x: x[None, None], (seen.scalars, seen.snapshot))
-        scalars, states = self._draws(stream, *one, np.zeros(1, int), most)
+        scalars, states = self._draws(stream, one[0], one[1], np.zeros(1, int), most)
         return jax.tree.map(lambda x: x[0, 0], scalars | states)
 
     def finish(
