@@ -1,8 +1,10 @@
 """Imports point one way, and sampling stays light."""
 
 import ast
+import graphlib
 import subprocess
 import sys
+from fnmatch import fnmatch
 from pathlib import Path
 
 import pytest
@@ -10,30 +12,68 @@ import pytest
 import jaxrj
 
 ROOT = Path(jaxrj.__file__).parent
+FILES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in ROOT.rglob("*.py")
+}
 LAYERS = {"priors": 0, "files": 0, "jump": 1, "run": 2, "changepoints": 3, "measures": 3, "custom": 3}
 LAYERS |= {"studies": 4, "plots": 5, "cli": 6}
+SAMPLERS = (
+    "*.sampler",
+    "*.sampler.*",
+    "*problem",
+    "*.filtering*",
+    "*.plain",
+    "*.collapsed",
+    "*.green",
+    "*.smoother",
+)
+WITHOUT_SAMPLER = ("*.description", "*.families*", "*.kernels*", "*.marginals*", "*.components*", "*.exact*")
 
 
 def imports(path):
-    """The layers that a file imports. A result's `plot` method may reach for its figure."""
+    """The package's modules that a file imports, for annotations too. A `plot` method may reach for its
+    figure."""
     tree = ast.parse(path.read_text())
     methods = [node for node in ast.walk(tree) if str(getattr(node, "name", "")).startswith("plot")]
     figures = {node for method in methods for node in ast.walk(method)}
     for node in set(ast.walk(tree)) - figures:
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            names = [(prefix + alias.name).split(".") for alias in node.names]
-            yield from (name[1] for name in names if name[0] == "jaxrj" and name[1:] and name[1] in LAYERS)
+            for alias in node.names:
+                package, _, name = (prefix + alias.name).partition(".")
+                module = name if name in FILES else name.rpartition(".")[0]
+                if package == "jaxrj" and module:
+                    yield module
+
+
+IMPORTS = {module: set(imports(path)) for module, path in FILES.items()}
+
+
+def matching(modules, *patterns):
+    return {module for module in modules if any(fnmatch(module, pattern) for pattern in patterns)}
 
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_point_down(layer):
-    files = list((ROOT / layer).rglob("*.py"))
-    assert files
-    for path in files:
-        assert not {other for other in imports(path) if other != layer and LAYERS[other] >= LAYERS[layer]}, (
-            path
-        )
+    modules = matching(IMPORTS, layer, f"{layer}.*")
+    assert modules
+    for module in modules:
+        others = {name.partition(".")[0] for name in IMPORTS[module]} - {layer}
+        assert not {other for other in others & LAYERS.keys() if LAYERS[other] >= LAYERS[layer]}, module
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graphlib.TopologicalSorter(IMPORTS).prepare()  # its CycleError lists the circle
+
+
+@pytest.mark.parametrize("pattern", WITHOUT_SAMPLER)
+def test_descriptions_and_exact_import_no_sampler_even_indirectly(pattern):
+    reached = matching(IMPORTS, pattern)
+    assert reached
+    while further := {other for module in reached for other in IMPORTS[module]} - reached:
+        reached |= further
+    assert not matching(reached, *SAMPLERS)
 
 
 def test_every_public_name_exists():

@@ -1,18 +1,17 @@
 """From a `Changepoints` with things left out to the one model that is sampled, and the reasons."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jaxrj.changepoints import choice, cycles, families
+from jaxrj.changepoints.description import ChangepointDescription
 from jaxrj.changepoints.families import Family, Response, Structural
 from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.structural import pilot
 from jaxrj.priors.settings import replace
 from jaxrj.run.caveats import noted
-
-if TYPE_CHECKING:
-    from jaxrj.changepoints.model import Changepoints
 
 LONGEST = 2**16  # rows: past this the general model takes many minutes, and must be named
 _PLAIN = Structural(
@@ -54,7 +53,7 @@ def general_form(family: Family | Structural) -> Structural:
     )
 
 
-def check(model: "Changepoints", series: Series, covariates: list[str]) -> None:
+def check(model: ChangepointDescription, series: Series, covariates: list[str]) -> None:
     """Refuse what the general model couldn't take."""
     family = model.family and general_form(model.family)
     if sized := choice.implied(series) or (isinstance(model.family, Family) and model.family):
@@ -77,7 +76,7 @@ def check(model: "Changepoints", series: Series, covariates: list[str]) -> None:
         raise ValueError("harmonics needs one number for each period. Give the model as many periods.")
 
 
-def at_unit_scale(model: "Changepoints") -> Any:
+def at_unit_scale(model: ChangepointDescription) -> Any:
     """The general model with what was left out filled in, when there are no data."""
     family, periods = general_form(model.family), model.period or ()
     link = {"sqrt": Response(power=0.5, centre=100.0), "log": Response(power=0.0, noise=0.1, spread=0.8)}
@@ -93,7 +92,7 @@ def at_unit_scale(model: "Changepoints") -> Any:
 
 
 def _general(
-    model: "Changepoints", family: Structural, series: Series, dated: bool
+    model: ChangepointDescription, family: Structural, series: Series, dated: bool
 ) -> tuple[Any, Series, dict[str, Any]]:
     periods = () if isinstance(model.family, Family) and model.period is None else model.period
     family, periods = pilot.settle(family, series, periods, dated)
@@ -110,9 +109,13 @@ def _only_closest(family: Family) -> dict[str, str]:
 
 
 def settle(
-    model: "Changepoints", series: Series, dated: bool, conjugate: bool
+    model: ChangepointDescription, series: Series, x: NDArray[Any], *, conjugate: bool = False
 ) -> tuple[Any, Series, dict[str, Any]]:
-    """The model to sample, the rows that it takes, and notes for its fit."""
+    """The model to sample, the rows that it takes, and notes for its fit. `x` is as the user gave it.
+
+    With `conjugate`, a default that would be the general model is the closest conjugate family.
+    """
+    dated = x.dtype.kind in "mM"
     family, remarks, caveats = model.family, [], []
     if isinstance(family, Structural) or model.period or "covariates" in series.data:
         return _general(model, general_form(family or Structural()), series, dated)

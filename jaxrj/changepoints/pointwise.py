@@ -1,22 +1,20 @@
 """Each observation's log-likelihood under a fit's draws."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxrj.changepoints.estimates import Estimates
 from jaxrj.changepoints.families.base import Series
 from jaxrj.run import inputs
 from jaxrj.run.record import Arrays
 
-if TYPE_CHECKING:
-    from jaxrj.changepoints.fit import ChangepointFit
-
 _MOST_DRAWS, _FEWEST_DRAWS, _MOST_VALUES = 4096, 256, 2**25
 
 
-def log_likelihood(fit: "ChangepointFit") -> tuple[NDArray[Any], Arrays, NDArray[Any]]:
+def log_likelihood(fit: Estimates) -> tuple[NDArray[Any], Arrays, NDArray[Any]]:
     """`(chains, draws, *y.shape)` with NaN in gaps; the parameters of those draws; and their numbers."""
     y, family = fit.observed["y"], fit.model.family
     if "log_likelihood" in fit.results:  # the general model's, from steps that follow the run

@@ -1,11 +1,12 @@
 """Draws of new observations, at any x. Past the series' end the level may change again, as often as it
 has."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxrj.changepoints.estimates import Estimates
 from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.structural import results
 from jaxrj.changepoints.structural.design import Design
@@ -13,13 +14,10 @@ from jaxrj.run import inputs
 from jaxrj.run.frames import as_pandas
 from jaxrj.run.record import Arrays
 
-if TYPE_CHECKING:
-    from jaxrj.changepoints.fit import ChangepointFit
-
 _SEGMENTATIONS = 250
 
 
-def _conjugate(rng: np.random.Generator, fit: "ChangepointFit", series: Series, count: int) -> NDArray[Any]:
+def _conjugate(rng: np.random.Generator, fit: Estimates, series: Series, count: int) -> NDArray[Any]:
     x, family, drawn = inputs.as_numbers(fit.observed["x"]), fit.model.family, []
     repeats, chains = -(-count // _SEGMENTATIONS), len(fit.scalars["k"])
     series = series.part(np.tile(np.arange(len(series.x)), repeats))
@@ -40,7 +38,7 @@ def _conjugate(rng: np.random.Generator, fit: "ChangepointFit", series: Series, 
     return np.concatenate(drawn)[:count]
 
 
-def _structural(rng: np.random.Generator, fit: "ChangepointFit", series: Series, count: int) -> NDArray[Any]:
+def _structural(rng: np.random.Generator, fit: Estimates, series: Series, count: int) -> NDArray[Any]:
     x, found = inputs.as_numbers(fit.observed["x"]), fit.results
     seen = ~np.isnan(fit.observed["y"].reshape(len(x), -1)).all(axis=1)
     design = Design.of(
@@ -75,7 +73,7 @@ def _structural(rng: np.random.Generator, fit: "ChangepointFit", series: Series,
     )
 
 
-def new_points(fit: "ChangepointFit", x: Any, data: Any) -> Series:
+def new_points(fit: Estimates, x: Any, data: Any) -> Series:
     """The user's x and data, checked. At the series' own times, its own data are the default."""
     known, x, data = fit.observed["x"], as_pandas(x), as_pandas(data)
     where = np.array(
@@ -102,6 +100,6 @@ def new_points(fit: "ChangepointFit", x: Any, data: Any) -> Series:
     return Series(np.zeros(len(where)), inputs.as_numbers(where), given, np.arange(len(where)))
 
 
-def draw(rng: np.random.Generator, fit: "ChangepointFit", series: Series, count: int) -> NDArray[Any]:
+def draw(rng: np.random.Generator, fit: Estimates, series: Series, count: int) -> NDArray[Any]:
     """`(count, points[, columns])`."""
     return (_structural if "level_draws" in fit.results else _conjugate)(rng, fit, series, count)

@@ -1,6 +1,6 @@
 """Series drawn from a changepoint model's prior."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from jaxrj.changepoints import spacing
+from jaxrj.changepoints.description import ChangepointDescription
 from jaxrj.changepoints.families import Structural
 from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.structural import simulate as structural
@@ -17,11 +18,8 @@ from jaxrj.priors.settings import integer, number, replace
 from jaxrj.run import inputs
 from jaxrj.run.simulation import Truth, check_given, design, given_count
 
-if TYPE_CHECKING:
-    from jaxrj.changepoints.model import Changepoints
 
-
-def _given_locations(model: "Changepoints", n: int, values: Any) -> NDArray[Any]:
+def _given_locations(model: ChangepointDescription, n: int, values: Any) -> NDArray[Any]:
     locations = np.atleast_1d(np.asarray(values, float))
     locations = locations[locations != -1]
     if (locations % 1 != 0).any() or (np.diff([0, *locations, n]) < model.min_length).any():
@@ -38,7 +36,7 @@ def _given_segments(name: str, values: Any) -> NDArray[Any]:
 
 
 def _draw_counts(
-    model: "Changepoints", rng: np.random.Generator, n: int, count: int, implied: dict[str, int]
+    model: ChangepointDescription, rng: np.random.Generator, n: int, count: int, implied: dict[str, int]
 ) -> NDArray[Any]:
     """k for each replicate. `implied` has the k that each given value fixes."""
     fewest, most = model.count_range(n)
@@ -58,7 +56,7 @@ def _signal(own: dict[str, NDArray[Any]], elapsed: NDArray[Any]) -> NDArray[Any]
 
 
 def _implied_counts(
-    model: "Changepoints", n: int, given: dict[str, Any]
+    model: ChangepointDescription, n: int, given: dict[str, Any]
 ) -> tuple[dict[str, int], NDArray[Any] | None]:
     """The k that a given k or given locations fix, and those locations."""
     implied = {"k": integer("given['k']", given["k"])} if "k" in given else {}
@@ -69,7 +67,7 @@ def _implied_counts(
 
 
 def _simulate_structural(
-    model: "Changepoints",
+    model: ChangepointDescription,
     rng: np.random.Generator,
     where: NDArray[Any],
     count: int,
@@ -97,7 +95,12 @@ def _simulate_structural(
 
 
 def simulate_series(
-    model: "Changepoints", rng: np.random.Generator, x: Any, count: int, given: dict[str, Any], data: Any
+    model: ChangepointDescription,
+    rng: np.random.Generator,
+    x: Any,
+    count: int,
+    given: dict[str, Any],
+    data: Any,
 ) -> Truth:
     where = design(x)
     inputs.require_ordered(where)

@@ -1,14 +1,12 @@
 """A changepoint fit in words."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from jaxrj.changepoints.changes import Change, Changes
+from jaxrj.changepoints.estimates import Estimates
 from jaxrj.run import text
-
-if TYPE_CHECKING:
-    from jaxrj.changepoints.fit import ChangepointFit
 
 _MOST_NAMED = 4  # columns in a row of the table
 
@@ -42,7 +40,7 @@ def _what(change: Change, columns: list[str], per: str, positive: Any) -> str:
     return "; ".join(phrases) + "".join(f" in column {name}" for name in named)
 
 
-def table(fit: "ChangepointFit", changes: Changes, most: int | None) -> list[str]:
+def table(fit: Estimates, changes: Changes, most: int | None) -> list[str]:
     if not changes:
         return ["No change is more probable than not."]
     sizes = np.abs([np.atleast_1d(change.size) for change in changes])
@@ -70,14 +68,14 @@ def table(fit: "ChangepointFit", changes: Changes, most: int | None) -> list[str
     )
 
 
-def left_out(fit: "ChangepointFit", remedy: str) -> list[str]:
+def left_out(fit: Estimates, remedy: str) -> list[str]:
     count = len(fit.minor_changes)
     return [f"Not listed: {count:,} more, each under a tenth of the tenth largest. See {remedy}."] * bool(
         count
     )
 
 
-def background(fit: "ChangepointFit") -> list[str]:
+def background(fit: Estimates) -> list[str]:
     """What the general model allowed for."""
     lines, days = [], " days" * (fit.observed["x"].dtype.kind in "mM")
     responses: Any = getattr(fit.model.family, "responses", ())
@@ -93,7 +91,7 @@ def background(fit: "ChangepointFit") -> list[str]:
     return lines
 
 
-def unusual_points(fit: "ChangepointFit") -> list[str]:
+def unusual_points(fit: Estimates) -> list[str]:
     x, outlier, lines = fit.observed["x"], fit.outlier_probability, []
     place = text.coordinate_format(x)
     if (far := np.flatnonzero(outlier > 0.5)).size:
@@ -105,7 +103,7 @@ def unusual_points(fit: "ChangepointFit") -> list[str]:
     return lines
 
 
-def lines(fit: "ChangepointFit", changes: list[str], interface: str) -> list[str]:
+def lines(fit: Estimates, changes: list[str], interface: str) -> list[str]:
     """All but the first line of a summary, around the table of `changes`."""
     return [
         *fit.notes.get("remarks", ()),

@@ -1,13 +1,14 @@
 """A user's model bound to data: starts, tuning and the fit, for the driver."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 from scipy import special
 
 from jaxrj.custom import probe, trees
+from jaxrj.custom.description import ModelDescription
 from jaxrj.custom.fit import ModelFit
 from jaxrj.custom.sampler import ModelSampler, State
 from jaxrj.custom.target import Data, Position, Target
@@ -18,9 +19,6 @@ from jaxrj.run.diagnostics import Diagnostics
 from jaxrj.run.protocol import Ensemble, Observation, Plan
 from jaxrj.run.record import Arrays, Record
 
-if TYPE_CHECKING:
-    from jaxrj.custom.model import Model
-
 _CANDIDATES = 16  # draws from the prior, of which a superchain starts at the best
 _COSTLY = 2048  # k_max × data size from which shorter arrays repay their compilation
 _USUAL_K = 16  # a generous k_max costs no more than this, since the likelihood gets shorter arrays
@@ -29,7 +27,7 @@ _MONITORS = ("log-likelihood", "item sums")
 
 
 class ModelProblem:
-    def __init__(self, model: "Model", target: Target, data: Data, observed: Arrays) -> None:
+    def __init__(self, model: ModelDescription, target: Target, data: Data, observed: Arrays) -> None:
         self.model, self.target, self.data, self.observed = model, target, data, observed
         probe.check_traceable(target, data)
         self.cost = target.k_max * max((array.size for array in observed.values()), default=1)

@@ -1,7 +1,7 @@
 """Data drawn from a user's model."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
@@ -9,13 +9,11 @@ from numpy.typing import NDArray
 from scipy import special
 
 from jaxrj.custom import trees
+from jaxrj.custom.description import ModelDescription
 from jaxrj.custom.layout import Values
 from jaxrj.jump import compiled
 from jaxrj.priors.settings import integer
 from jaxrj.run.simulation import Truth, check_given, design, given_count
-
-if TYPE_CHECKING:
-    from jaxrj.custom.model import Model
 
 
 def _given_array(name: str, value: Any, shape: tuple[int, ...], is_list: bool) -> NDArray[Any]:
@@ -35,7 +33,7 @@ def _given_array(name: str, value: Any, shape: tuple[int, ...], is_list: bool) -
 
 
 def _draw_counts(
-    model: "Model", rng: np.random.Generator, count: int, given: Values, lists: Values
+    model: ModelDescription, rng: np.random.Generator, count: int, given: Values, lists: Values
 ) -> Values:
     """k for each replicate, and the count prior's own parameter if it is learnt."""
     prior, fixed = given_count(model.count, given, count)
@@ -60,7 +58,9 @@ def _draw_data(function: Any, seeds: Any, arguments: tuple[Values, Any, Values],
     )
 
 
-def simulate_data(model: "Model", rng: np.random.Generator, x: Any, count: int, given: Values) -> Truth:
+def simulate_data(
+    model: ModelDescription, rng: np.random.Generator, x: Any, count: int, given: Values
+) -> Truth:
     target = model.target()
     where = design(x) if isinstance(x, int | np.integer) else trees.arrays("x", x)
     count_names = model.count.draw_parameters(rng, np.zeros(1, int), model.k_max)

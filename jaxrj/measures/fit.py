@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy import special
 
 from jaxrj.measures import answers, queries
+from jaxrj.measures.description import covariates
 from jaxrj.measures.jumps import Jumps
-from jaxrj.measures.model import covariates
 from jaxrj.measures.predictive import Predictive
 from jaxrj.priors.settings import integer, replace
 from jaxrj.run import inputs, text

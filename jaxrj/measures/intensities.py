@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxrj.measures import volterra
+from jaxrj.measures.description import DensityDescription
 from jaxrj.measures.kernels import Kernel
 from jaxrj.measures.marginals import Marginal
-from jaxrj.measures.model import DensityRegression
 from jaxrj.priors.settings import integer
 from jaxrj.run import inputs
 
@@ -72,7 +72,7 @@ def _refusal(kernel: Kernel, marginal: Marginal, dimensions: int, log_jump: floa
 
 def fixed_pair(kernel: Any, marginal: Any, dimensions: int) -> tuple[Kernel, Marginal]:
     """A user's kernel and marginal, checked to hold only numbers."""
-    model = DensityRegression(kernel, marginal).with_defaults(integer("dimensions", dimensions, 1))
+    model = DensityDescription(kernel, marginal).with_defaults(integer("dimensions", dimensions, 1))
     for name in model.kernel.learnt() | model.marginal.learnt():
         raise ValueError(f"{name} must be a number here. Give one, or take the parts of fit.fixed_model().")
     return model.kernel, model.marginal

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from jaxrj.jump import compiled
 from jaxrj.jump.stream import Stream
 from jaxrj.jump.walk import Shape
+from jaxrj.measures.description import DensityDescription
+from jaxrj.measures.fit import DensityFit
 from jaxrj.measures.jumps import Jumps
 from jaxrj.measures.parameters import moves
 from jaxrj.measures.smoother import Smoother
@@ -20,10 +22,6 @@ from jaxrj.run.diagnostics import Diagnostics
 from jaxrj.run.inputs import bucket
 from jaxrj.run.protocol import Ensemble, Observation, Plan
 from jaxrj.run.record import Arrays, Record
-
-if TYPE_CHECKING:
-    from jaxrj.measures.fit import DensityFit
-    from jaxrj.measures.model import DensityRegression
 
 _MOST_SWEEPS, _AFFORDABLE = 2**16, 2500  # a run gives up after so many, or sooner with more observations
 _MOST_ATOMS = 2**20
@@ -49,7 +47,7 @@ def _growth(record: Record, move: str) -> float:
 class DensityProblem:
     def __init__(
         self,
-        model: "DensityRegression",
+        model: DensityDescription,
         y: NDArray[Any],
         x: NDArray[Any],
         box: NDArray[Any],
@@ -186,9 +184,7 @@ class DensityProblem:
 
     def finish(
         self, rng: np.random.Generator, ensemble: Ensemble, record: Record, diagnostics: Diagnostics
-    ) -> "DensityFit":
-        from jaxrj.measures.fit import DensityFit
-
+    ) -> DensityFit:
         atoms = record.snapshots()["atoms"]
         counts = np.isfinite(atoms[..., 0]).sum(axis=2)
         stride = math.ceil(counts.size / max(_KEPT_ATOMS / max(counts.mean(), 16), 1024))

@@ -1,7 +1,7 @@
 """Measures and data drawn from a density regression's prior."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -13,14 +13,11 @@ from jaxrj.jump.runtime import double_precision
 from jaxrj.jump.stream import Stream
 from jaxrj.measures import scatter
 from jaxrj.measures.components import Component
-from jaxrj.measures.model import covariates
+from jaxrj.measures.description import DensityDescription, covariates
 from jaxrj.priors import Prior
 from jaxrj.priors.settings import integer
 from jaxrj.run import inputs
 from jaxrj.run.simulation import Truth, check_given, design
-
-if TYPE_CHECKING:
-    from jaxrj.measures.model import DensityRegression
 
 _BLOCK = 4096  # atoms drawn by one call, so that one compiled program serves every size
 
@@ -37,7 +34,7 @@ class Measure(NamedTuple):
 class _Recipe(NamedTuple):
     """What redraws any replicate's measures, which would be too large to keep."""
 
-    model: "DensityRegression"
+    model: DensityDescription
     values: dict[str, NDArray[Any]]
     places: NDArray[Any]
     place: NDArray[Any]  # of each observation
@@ -93,7 +90,7 @@ def _draw_atoms(component: Component, values: dict[str, Array], seeds: Array, em
 
 
 def _draw_parameters(
-    model: "DensityRegression", rng: np.random.Generator, count: int, given: dict[str, Any]
+    model: DensityDescription, rng: np.random.Generator, count: int, given: dict[str, Any]
 ) -> dict[str, NDArray[Any]]:
     def draw(entry: Any) -> NDArray[Any]:
         return entry.sample(rng, count) if isinstance(entry, Prior) else np.full(count, entry)
@@ -144,7 +141,7 @@ def _observe(recipe: _Recipe, batch: scatter.Batch, rng: np.random.Generator) ->
 
 
 def simulate_measures(
-    model: "DensityRegression", rng: np.random.Generator, x: Any, count: int, given: dict[str, Any], data: Any
+    model: DensityDescription, rng: np.random.Generator, x: Any, count: int, given: dict[str, Any], data: Any
 ) -> Truth:
     where = design(x)
     inputs.further(data, (), len(where))

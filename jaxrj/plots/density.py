@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from jaxrj.measures.components import Volatility
-from jaxrj.measures.model import covariates
+from jaxrj.measures.description import covariates
 from jaxrj.plots import series, style
 from jaxrj.plots.maps import plot_maps
 from jaxrj.priors.settings import choice, number

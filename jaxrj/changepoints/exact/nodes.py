@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from jaxrj.changepoints import evaluate
 from jaxrj.changepoints.exact.recursions import NEGLIGIBLE, Recursion, tilt_at, upper_bounds
-from jaxrj.changepoints.problem import ChangepointProblem
+from jaxrj.changepoints.posterior import Posterior
 from jaxrj.changepoints.target import Target
 from jaxrj.jump import compiled
 from jaxrj.jump.padded import widen
@@ -23,11 +23,11 @@ def _compiled_scores(target: Target, free: Any, start: Any, end: Any) -> Any:
 
 
 class Nodes:
-    """Solves one problem at any position. Each answer tells the next where k is and what is negligible."""
+    """Solves one posterior at any position. Each answer tells the next where k is and what is negligible."""
 
-    def __init__(self, problem: ChangepointProblem) -> None:
-        self._target, self._n = problem.target, problem.n
-        self._log_weight = problem.model.log_weight(problem.n, problem.most + 1)
+    def __init__(self, posterior: Posterior) -> None:
+        self._target, self._n = posterior.target, posterior.n
+        self._log_weight = posterior.model.log_weight(posterior.n, posterior.most + 1)
         self._below = np.tri(self._n + 1, k=-1, dtype=bool)
         end, start = np.nonzero(self._below)
         self._segments: Any = start, end
@@ -36,7 +36,7 @@ class Nodes:
             blocks = zip(*(np.resize(a.astype(np.int32), shape) for a in (start, end)), strict=True)
             self._on_device, self._segments = jax.device_put((self._target, list(blocks)))
         self._tilt = tilt_at(self._log_weight, 4)
-        self.horizon = problem.fewest  # the largest k that has mattered anywhere
+        self.horizon = posterior.fewest  # the largest k that has mattered anywhere
         self.highest = -np.inf
         self._last: tuple[bytes, Recursion] | None = None
 

@@ -6,13 +6,15 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints import evaluate
+from jaxrj.changepoints import defaults, evaluate
+from jaxrj.changepoints.description import ChangepointDescription
 from jaxrj.changepoints.exact.lattice import Lattice
 from jaxrj.changepoints.exact.nodes import Mixture, Nodes
 from jaxrj.changepoints.exact.recursions import NEGLIGIBLE
+from jaxrj.changepoints.families import Structural
 from jaxrj.changepoints.fit import ChangepointFit
-from jaxrj.changepoints.model import Changepoints
-from jaxrj.changepoints.problem import ChangepointProblem
+from jaxrj.changepoints.observations import read
+from jaxrj.changepoints.posterior import Posterior
 from jaxrj.changepoints.target import Target
 from jaxrj.jump.runtime import double_precision
 from jaxrj.priors.settings import integer
@@ -29,7 +31,13 @@ _BLOCK = 8192  # segments evaluated at a time
 
 
 def exact(
-    model: Changepoints, y: Any, x: Any = None, *, data: Any = None, draws: int | None = None, seed: int = 0
+    model: ChangepointDescription,
+    y: Any,
+    x: Any = None,
+    *,
+    data: Any = None,
+    draws: int | None = None,
+    seed: int = 0,
 ) -> ChangepointFit:
     """A changepoint posterior with no Markov chain.
 
@@ -45,22 +53,24 @@ def exact(
     """
     rng = np.random.default_rng(integer("seed", seed))
     draws = _DRAWS if draws is None else integer("draws", draws, 1)
-    if not isinstance(model, Changepoints):
+    if not isinstance(model, ChangepointDescription):
         raise ValueError(f"model must be a jaxrj.Changepoints(), not {model!r}. Use jaxrj.sample for others.")
     _check_size(int(inputs.observed(inputs.observations(y)).sum()), [])
     with double_precision(), np.errstate(all="ignore"):
-        problem = model.bind(y, x, data, conjugate=True)
-        if not isinstance(problem, ChangepointProblem):
+        series, observed, notes = read(model, y, x, data)
+        model, series, more = defaults.settle(model, series, observed["x"], conjugate=True)
+        if isinstance(model.family, Structural):
             raise ValueError(
                 "exact can't take the Structural family, cycles or covariates. Use jaxrj.sample."
             )
-        if not getattr(problem.family, "independent", True):
+        posterior = Posterior(model, series, observed, notes | more)
+        if not getattr(posterior.family, "independent", True):
             raise ValueError(
-                f"exact needs segments that are independent, and those of {problem.family!r} are not. "
+                f"exact needs segments that are independent, and those of {posterior.family!r} are not. "
                 "Use jaxrj.sample."
             )
-        _check_size(problem.n, list(problem.family.learnt()))
-        return _solve(problem, rng, draws)
+        _check_size(posterior.n, list(posterior.family.learnt()))
+        return _solve(posterior, rng, draws)
 
 
 def _check_size(n: int, learnt: list[str]) -> None:
@@ -77,9 +87,9 @@ def _check_size(n: int, learnt: list[str]) -> None:
         )
 
 
-def _solve(problem: ChangepointProblem, rng: np.random.Generator, draws: int) -> ChangepointFit:
-    nodes, n = Nodes(problem), problem.n
-    modes, spread = _find_modes(problem, nodes)
+def _solve(posterior: Posterior, rng: np.random.Generator, draws: int) -> ChangepointFit:
+    nodes, n = Nodes(posterior), posterior.n
+    modes, spread = _find_modes(posterior, nodes)
     if nodes.horizon * n**2 * _NODES_AN_AXIS ** len(spread) > _MOST_PRODUCTS:
         raise ValueError(
             f"The posterior reaches {nodes.horizon:,} changes, which is too many for exact at {n:,} points. "
@@ -93,18 +103,20 @@ def _solve(problem: ChangepointProblem, rng: np.random.Generator, draws: int) ->
     depth, tolerance = (17.0, 0.005) if n <= 100 and len(spread) <= 2 else (13.0, 0.03)
     k_probability = lattice.integrate(modes, depth, tolerance)
 
-    free = _leave_lattice(rng, problem.target, mixture.changes, mixture.free, lattice.step)
-    scalars = {"k": (mixture.changes >= 0).sum(axis=1, dtype=np.int32)} | problem.family.values(free)
+    free = _leave_lattice(rng, posterior.target, mixture.changes, mixture.free, lattice.step)
+    scalars = {"k": (mixture.changes >= 0).sum(axis=1, dtype=np.int32)} | posterior.family.values(free)
     diagnostics = Diagnostics({}, dict.fromkeys(scalars, float(draws)), {}, 0.0, {}, 1, draws, 0, exact=True)
     scalars, snapshots = jax.tree.map(
         lambda values: values[None], (scalars, {"locations": mixture.changes, "free": free})
     )
-    fit = problem.fit(rng, scalars, snapshots, np.arange(draws), diagnostics, mixture.probability.clip(0, 1))
+    fit = posterior.fit(
+        rng, scalars, snapshots, np.arange(draws), diagnostics, mixture.probability.clip(0, 1)
+    )
     fit.results["k_probability"] = k_probability
     return fit
 
 
-def _find_modes(problem: ChangepointProblem, nodes: Nodes) -> tuple[list[NDArray[Any]], NDArray[Any]]:
+def _find_modes(posterior: Posterior, nodes: Nodes) -> tuple[list[NDArray[Any]], NDArray[Any]]:
     """Positions of the shared parameters to spread from, the best first, and their spread there.
 
     Few changes under much noise and many under little can be separate modes. So besides the climb from the
@@ -119,19 +131,19 @@ def _find_modes(problem: ChangepointProblem, nodes: Nodes) -> tuple[list[NDArray
             if found is None or found.log_total <= best[0]:
                 break
             changes = found.look_back(rng, 1)[1][0]
-            mode, spread = evaluate.locate(problem.target, free, changes)
+            mode, spread = evaluate.locate(posterior.target, free, changes)
             best = found.log_total, free, spread
             if (np.abs(mode - free) <= spread).all():
                 break
             free = mode
         return best
 
-    climbs = [climb(problem.family.first_position(problem.series), survey=False)]
+    climbs = [climb(posterior.family.first_position(posterior.series), survey=False)]
     first = climbs[0][1]
     nodes.solve(first, survey=True)
-    for k in {problem.fewest, problem.most} if len(first) else ():
-        even = np.arange(1, k + 1) * problem.n // (k + 1)
-        climbs.append(climb(evaluate.locate(problem.target, first, even)[0], survey=True))
+    for k in {posterior.fewest, posterior.most} if len(first) else ():
+        even = np.arange(1, k + 1) * posterior.n // (k + 1)
+        climbs.append(climb(evaluate.locate(posterior.target, first, even)[0], survey=True))
     if not np.isfinite(nodes.highest):
         raise ValueError(
             "y has no probability under this model. Check its fixed parameters against the data."

@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxrj.changepoints.description import ChangepointDescription
 from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.fit import ChangepointFit
 from jaxrj.changepoints.structural import pilot, pointwise, results
@@ -23,9 +24,6 @@ from jaxrj.run.inputs import as_numbers, bucket
 from jaxrj.run.protocol import Ensemble, Observation, Plan
 from jaxrj.run.record import Arrays, Record
 
-if TYPE_CHECKING:
-    from jaxrj.changepoints.model import Changepoints
-
 _WORK = 5.5e6  # after which a run gives up: under 30 CPU seconds for two blocks of chains
 _LARGE = 5000  # values, past which it is given longer
 _FEWEST_STEPS, _MOST_STEPS = 80, 2048
@@ -35,7 +33,7 @@ _OPEN = 1e3  # in spreads: how far an interval with no end reaches
 
 class StructuralProblem:
     def __init__(
-        self, model: "Changepoints", series: Series, observed: Arrays, notes: dict[str, Any]
+        self, model: ChangepointDescription, series: Series, observed: Arrays, notes: dict[str, Any]
     ) -> None:
         """`model` has its defaults settled. `notes` are the fit's so far."""
         self.model, self.series, self.observed, self.notes = model, series, observed, notes
