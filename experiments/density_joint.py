@@ -97,8 +97,12 @@ class Experiment:
         self.target = target = problem.target
         with jax.enable_x64(True):
             tuning = problem.start(rng, 4).tuning
-            # Many long stretches, so that a fault in them has its effect within a few sweeps.
-            bold = {"stretches": np.int32(6), "kernel": 0.6 * np.eye(len(tuning.kernel)), "sharpening": 0.4}
+            # Many long bandwidth moves, so that a fault in them has its effect within a few sweeps.
+            bold = {
+                "bandwidth_moves": np.int32(6),
+                "kernel": 0.6 * np.eye(len(tuning.kernel)),
+                "sharpening": 0.4,
+            }
             self.tuning = tuning._replace(needed=np.arange(1, 7, dtype=np.int32), rounds=np.int32(2), **bold)
             free, sites, counts = draw_prior(target, rng, self.chains)
             own = draw_components(rng.integers(2**63, size=sites.shape[:2], dtype=np.uint64), target, free)

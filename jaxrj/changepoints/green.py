@@ -18,10 +18,10 @@ from jaxrj.run.protocol import StepInfo
 Move = Callable[[Stream, State, Target, Any], Proposal]
 
 
-def _score(target: Target, start: Array, end: Array, height: Array, heat: Any) -> Array:
+def _score(target: Target, start: Array, end: Array, height: Array, inverse_temperature: Any) -> Array:
     family = target.family
     assert isinstance(family, Exponential)
-    likelihood = tempered(heat, family.log_likelihood(target.summarise(start, end), height))
+    likelihood = tempered(inverse_temperature, family.log_likelihood(target.summarise(start, end), height))
     value = likelihood + family.log_height_prior(height) + target.log_spacing(start, end)
     return jnp.where(end - start >= target.min_length, value, -jnp.inf)
 
@@ -31,29 +31,35 @@ def _segment(state: State, slot: Array) -> tuple[Array, Array, Array]:
     return start, padded.take(state.ends, slot), padded.take(state.heights, slot)
 
 
-def height(stream: Stream, state: State, target: Target, heat: Any) -> Proposal:
+def height(stream: Stream, state: State, target: Target, inverse_temperature: Any) -> Proposal:
     """Multiply one height by exp(u), with u uniform on ±½."""
     slot, step = stream.below(state.k + 1), stream.uniform() - 0.5
     start, end, old = _segment(state, slot)
     new = old * jnp.exp(step)
-    log_ratio = _score(target, start, end, new, heat) - _score(target, start, end, old, heat) + step
+    log_ratio = (
+        _score(target, start, end, new, inverse_temperature)
+        - _score(target, start, end, old, inverse_temperature)
+        + step
+    )
     return Proposal(state._replace(heights=padded.put(state.heights, slot, new)), log_ratio)
 
 
-def location(stream: Stream, state: State, target: Target, heat: Any) -> Proposal:
+def location(stream: Stream, state: State, target: Target, inverse_temperature: Any) -> Proposal:
     """Move one change to a uniform place between its neighbours."""
     slot = stream.below(jnp.maximum(state.k, 1))
     (start, old, first), (_, end, second) = _segment(state, slot), _segment(state, slot + 1)
     new = start + 1 + stream.below(end - start - 1)
 
     def score(change: Array) -> Array:
-        return _score(target, start, change, first, heat) + _score(target, change, end, second, heat)
+        return _score(target, start, change, first, inverse_temperature) + _score(
+            target, change, end, second, inverse_temperature
+        )
 
     log_ratio = jnp.where(state.k > 0, score(new) - score(old), -jnp.inf)
     return Proposal(state._replace(ends=padded.put(state.ends, slot, new)), log_ratio)
 
 
-def birth_or_death(stream: Stream, state: State, target: Target, heat: Any) -> Proposal:
+def birth_or_death(stream: Stream, state: State, target: Target, inverse_temperature: Any) -> Proposal:
     """Split a height in two at a uniform place, keeping their length-weighted geometric mean, or merge two.
     Each is chosen half the time at every k, and refused where the prior forbids it."""
     is_birth = stream.uniform() < 0.5
@@ -72,9 +78,9 @@ def birth_or_death(stream: Stream, state: State, target: Target, heat: Any) -> P
 
     k_few = jnp.where(is_birth, state.k, state.k - 1)
     gain = (
-        _score(target, start, change, first, heat)
-        + _score(target, change, end, second, heat)
-        - _score(target, start, end, merged, heat)
+        _score(target, start, change, first, inverse_temperature)
+        + _score(target, change, end, second, inverse_temperature)
+        - _score(target, start, end, merged, inverse_temperature)
         + target.count_ratio(k_few + 1, k_few)
         + log((target.n - 1).astype(float) / (k_few + 1))  # a death picks a change; a birth picks a place
         + log((first + second) ** 2 / merged)  # the Jacobian
@@ -99,20 +105,25 @@ class Green(Observing):
     repeats: int = 32
 
     @staticmethod
-    def _sum(state: State, data: Target, free: Array, heat: Any, prior: bool) -> Array:
+    def _sum(state: State, data: Target, free: Array, inverse_temperature: Any, prior: bool) -> Array:
         family: Any = data.family.at(free)
 
         def term(summary: Any, slot: Array) -> Array:
-            likelihood = tempered(heat, family.log_likelihood(summary, state.heights[slot]))
+            likelihood = tempered(inverse_temperature, family.log_likelihood(summary, state.heights[slot]))
             return likelihood + (family.log_height_prior(state.heights[slot]) if prior else 0.0)
 
-        return data.total(state, term) + heat * family.log_common(data.tables)
+        return data.total(state, term) + inverse_temperature * family.log_common(data.tables)
 
     def loglikelihood(self, state: State, data: Target) -> Array:
         return self._sum(state, data, state.free, 1.0, prior=False)
 
     def step(
-        self, key: Array, state: State, data: Target, tuning: walk.Shape, inverse_temperature: Array
+        self,
+        key: Array,
+        state: State,
+        data: Target,
+        tuning: walk.GaussianApproximation,
+        inverse_temperature: Array,
     ) -> tuple[State, StepInfo]:
         stream, target = Stream.from_key(key), data.at(state.free)
         repeated = stream.fork()

@@ -9,18 +9,18 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints import evaluate, guides, starts
+from jaxrj.changepoints import evaluate, location_weights, starts
 from jaxrj.changepoints.collapsed import Collapsed
-from jaxrj.changepoints.exchanges import Tuning
 from jaxrj.changepoints.fit import ChangepointFit
 from jaxrj.changepoints.green import Green
+from jaxrj.changepoints.local_moves import Tuning
+from jaxrj.changepoints.location_proposal import LocationProposal
 from jaxrj.changepoints.posterior import Posterior
 from jaxrj.changepoints.target import State, Target
-from jaxrj.changepoints.tickets import Tickets
 from jaxrj.jump.cost import operations
 from jaxrj.jump.padded import widen
 from jaxrj.jump.stream import Stream
-from jaxrj.jump.walk import Shape
+from jaxrj.jump.walk import GaussianApproximation
 from jaxrj.run.diagnostics import Diagnostics
 from jaxrj.run.inputs import bucket
 from jaxrj.run.protocol import Ensemble, Observation, Plan
@@ -78,7 +78,7 @@ class ChangepointProblem(Posterior):
     def first_position(self) -> NDArray[Any]:
         return self.family.first_position(self.series)
 
-    def approximate(self) -> tuple[list[NDArray[Any]], int, Shape]:
+    def approximate(self) -> tuple[list[NDArray[Any]], int, GaussianApproximation]:
         """Nested segmentations from fine to coarse, the index of the best, and the parameters given it."""
         free = self.first_position()
         for _ in range(3):
@@ -90,10 +90,10 @@ class ChangepointProblem(Posterior):
             moved, free = np.abs(mode - free) > np.maximum(3 * spread, 0.3), mode
             if not moved.any():
                 break
-        return list(levels), best, Shape.of(free, np.diag(spread**2))
+        return list(levels), best, GaussianApproximation.of(free, np.diag(spread**2))
 
     def start(self, rng: np.random.Generator, superchains: int) -> Ensemble:
-        levels, best, shape = self.approximate()
+        levels, best, approximation = self.approximate()
         k = len(levels[best])
         near = [changes for changes in levels[max(best - 2, 0) : best + 2] if len(changes) <= 2 * k + 8]
         reach = 3 + np.sqrt(k)
@@ -108,7 +108,10 @@ class ChangepointProblem(Posterior):
             map(len, segmentations)
         ):  # the fullest starts only shed changes, so need no margin
             slots *= 4
-        positions = shape.centre + 1.5 * rng.standard_normal((superchains, len(shape.centre))) @ shape.root.T
+        positions = (
+            approximation.centre
+            + 1.5 * rng.standard_normal((superchains, len(approximation.centre))) @ approximation.root.T
+        )
         each = [
             self.state(changes, free, slots) for changes, free in zip(segmentations, positions, strict=True)
         ]
@@ -116,41 +119,52 @@ class ChangepointProblem(Posterior):
         if self.explicit:
             heights = self.segment_draws(rng, states.ends, states.free)["heights"] - self.family.origin
             states = states._replace(heights=np.maximum(np.nan_to_num(heights, nan=1.0), 1e-300))
-            return Ensemble(Green(self.size), self.with_slots(slots), shape, states)
-        # Before any draws, the places that resisted merging are the best guide to where changes are.
+            return Ensemble(Green(self.size), self.with_slots(slots), approximation, states)
+        # Before any draws, the places that resisted merging are the best sign of where changes are.
         resisted = np.zeros(self.n)
         for age, changes in enumerate(reversed(levels[: best + 1])):
             resisted[changes] += min(1.0, (k + 1) / (len(changes) + 1)) / (age + 1)
-        birth = self._births(shape, [levels[best]])
-        presence = guides.nearby(self.target, shape.centre, [levels[best]]) + birth
-        tuning = self._tune(shape, birth, presence + 0.25 * resisted / max(resisted.max(), 1.0))
+        birth = self._births(approximation, [levels[best]])
+        inclusion = location_weights.nearby(self.target, approximation.centre, [levels[best]]) + birth
+        tuning = self._tune(approximation, birth, inclusion + 0.25 * resisted / max(resisted.max(), 1.0))
         sampler = Collapsed(self.size, relocates=self.model.k_max is not None or self.fewest > 0)
         return Ensemble(sampler, self.with_slots(slots), tuning, states)
 
-    def _births(self, shape: Shape, references: list[NDArray[Any]]) -> NDArray[Any]:
+    def _births(self, approximation: GaussianApproximation, references: list[NDArray[Any]]) -> NDArray[Any]:
         """The chance that a birth at each position would be accepted, averaged over segmentations."""
         birth = np.zeros(self.n)
         for changes in references:
             weights = self.model.log_weight_at(self.n, len(changes) + np.arange(2))
             odds = weights[1] - weights[0] if np.isfinite(weights).all() else -np.log(self.n)
             chance = np.exp(
-                np.clip(guides.birth_gains(self.target, shape.centre, changes) + odds, -50.0, 0.0)
+                np.clip(
+                    location_weights.birth_gains(self.target, approximation.centre, changes) + odds,
+                    -50.0,
+                    0.0,
+                )
             )
             chance[changes] *= 0.5
             birth += np.nan_to_num(chance, copy=False)
         return birth / len(references)
 
-    def _tune(self, shape: Shape, birth: NDArray[Any], presence: NDArray[Any]) -> Tuning:
-        presence = guides.blurred(presence)
-        births, doubts = Tickets.of(birth, self.size), Tickets.of(np.minimum(presence, 0.1), self.size)
-        return Tuning(births, Tickets.of(presence, self.size), doubts, shape, SCHEDULE)
+    def _tune(
+        self, approximation: GaussianApproximation, birth: NDArray[Any], inclusion: NDArray[Any]
+    ) -> Tuning:
+        inclusion = location_weights.blurred(inclusion)
+        births, uncapped, capped = (
+            LocationProposal.of(weights, self.size)
+            for weights in (birth, inclusion, np.minimum(inclusion, 0.1))
+        )
+        return Tuning(births, uncapped, capped, approximation, SCHEDULE)
 
     def adapt(self, ensemble: Ensemble, record: Record) -> Ensemble:
         recent = record.snapshots()["free"][:, len(record.kept) // 2 :]
-        shape = ensemble.tuning if self.explicit else ensemble.tuning.shape
-        shape = jax.tree.map(np.asarray, shape).refit(recent.reshape(recent.shape[0] * recent.shape[1], -1))
+        approximation = ensemble.tuning if self.explicit else ensemble.tuning.approximation
+        approximation = jax.tree.map(np.asarray, approximation).refit(
+            recent.reshape(recent.shape[0] * recent.shape[1], -1)
+        )
         if self.explicit:
-            return dataclasses.replace(ensemble, tuning=shape)
+            return dataclasses.replace(ensemble, tuning=approximation)
         states = ensemble.states
 
         def references(count: float) -> list[NDArray[Any]]:
@@ -158,13 +172,13 @@ class ChangepointProblem(Posterior):
             return [states.ends[chain, : states.k[chain]] for chain in chosen]
 
         seen = record.event_probability()[: self.n]
-        birth = self._births(shape, references(min(_REFERENCES, 2**15 / self.n)))
+        birth = self._births(approximation, references(min(_REFERENCES, 2**15 / self.n)))
         # A change that the references all have, or all lack the company for, must still be quick to return.
         birth += 0.25 * seen * (1 - seen) * birth.sum() / max(seen.sum(), 1.0)
-        near = guides.nearby(
-            self.target, shape.centre, references(max(4, _NEARBY_CHANGES / (1 + seen.sum())))
+        near = location_weights.nearby(
+            self.target, approximation.centre, references(max(4, _NEARBY_CHANGES / (1 + seen.sum())))
         )
-        return dataclasses.replace(ensemble, tuning=self._tune(shape, birth, (seen + near) / 2))
+        return dataclasses.replace(ensemble, tuning=self._tune(approximation, birth, (seen + near) / 2))
 
     def grow(self, ensemble: Ensemble) -> Ensemble:
         states = ensemble.states

@@ -1,4 +1,4 @@
-"""One pass along a segmentation, proposing an exchange after every change.
+"""One pass along a segmentation, proposing a local move after every change.
 
 A cursor stands on a change (or on 0). A Metropolis-Hastings step edits the changes just ahead of it, and the
 cursor moves to the next one. Both preserve the measure that gives every (segmentation, cursor) pair the
@@ -14,15 +14,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxrj.changepoints.exchanges import EXCHANGES, Changes, Exchange, Tuning
+from jaxrj.changepoints.local_moves import LOCAL_MOVES, Changes, LocalMove, Tuning
 from jaxrj.changepoints.target import State, Target
 from jaxrj.jump import compiled, padded
 from jaxrj.jump.accept import decide
 from jaxrj.jump.stream import Stream
 
-# An exchange scores the segments of its larger side (+1), then those of its smaller side (-1).
-_SCORED = np.array([sum(move.sizes) + 2 for move in EXCHANGES], np.int32)
-_ADDED = np.array([move.sizes[1] + 1 for move in EXCHANGES], np.int32)
+# A move scores the segments of its larger side (+1), then those of its smaller side (-1).
+_SCORED = np.array([sum(move.sizes) + 2 for move in LOCAL_MOVES], np.int32)
+_ADDED = np.array([move.sizes[1] + 1 for move in LOCAL_MOVES], np.int32)
 
 
 class _Cursor(NamedTuple):
@@ -48,33 +48,33 @@ def _choose(flag: Array, first: Changes, second: Changes) -> Changes:
 
 
 def _propose(
-    move: type[Exchange], tuning: Tuning, shortest: Array, uniforms: Changes, left: Array, ahead: Changes
+    move: type[LocalMove], tuning: Tuning, shortest: Array, uniforms: Changes, left: Array, ahead: Changes
 ) -> _Edit:
     small, large = move.sizes
     grows = uniforms[0] < (0.5 if large > small else 1.0)
     auxiliary = 2 * uniforms[0] - jnp.floor(2 * uniforms[0])  # independent of the direction
     right = jnp.where(grows, ahead[small], ahead[large])
-    exchange = move(auxiliary, tuning, left + shortest, right - shortest)
-    more = _choose(grows, exchange.draw_more(ahead[:small], *uniforms[1:]), ahead[:large])
+    proposal = move(auxiliary, tuning, left + shortest, right - shortest)
+    more = _choose(grows, proposal.draw_more(ahead[:small], *uniforms[1:]), ahead[:large])
     few = ahead[:small]
     if large > small:
-        few = _choose(grows, few, exchange.draw_few(ahead[:large], uniforms[1]))
+        few = _choose(grows, few, proposal.draw_few(ahead[:large], uniforms[1]))
     segments = [*itertools.pairwise((left, *more, right)), *itertools.pairwise((left, *few, right))]
     starts, ends = zip(*segments, *segments[: _SCORED.max() - len(segments)], strict=True)
     change = jnp.where(grows, large - small, small - large).astype(jnp.int32)
     following = _choose(grows, (*more, right)[:2], (*few, right, right)[:2])
-    return _Edit(change, exchange.odds(few, more), following, starts, ends)
+    return _Edit(change, proposal.odds(few, more), following, starts, ends)
 
 
 def sweep(
-    kind: Array, stream: Stream, state: State, target: Target, tuning: Tuning, heat: Any
+    kind: Array, stream: Stream, state: State, target: Target, tuning: Tuning, inverse_temperature: Any
 ) -> tuple[State, Array, Array]:
-    """Make the exchange numbered `kind`, which all chains share, at inverse temperature `heat`.
+    """Make the local move numbered `kind`, which all chains share.
 
     `target` has its parameters fixed. Returns the state, the number accepted, and whether one overflowed.
     """
     slots = len(state.ends)
-    branches = [functools.partial(_propose, move, tuning, target.min_length) for move in EXCHANGES]
+    branches = [functools.partial(_propose, move, tuning, target.min_length) for move in LOCAL_MOVES]
     scored, added = padded.take(jnp.asarray(_SCORED), kind), padded.take(jnp.asarray(_ADDED), kind)
 
     def visit(index: Array, cursor: _Cursor) -> _Cursor:
@@ -83,7 +83,9 @@ def sweep(
         edit = lax.switch(kind, branches, tuple(uniforms), cursor.anchor, ahead)
 
         def add(i: Array, gain: Array) -> Array:
-            score = target.score(lax.select_n(i, *edit.starts), lax.select_n(i, *edit.ends), heat)
+            score = target.score(
+                lax.select_n(i, *edit.starts), lax.select_n(i, *edit.ends), inverse_temperature
+            )
             return gain + jnp.where(i < added, score, -score)
 
         gain = compiled.repeat(scored, len(edit.starts), add, jnp.float64(0))

@@ -15,7 +15,7 @@ from jaxrj.custom.target import Position
 from jaxrj.jump import padded
 from jaxrj.jump.accept import Proposal
 from jaxrj.jump.elementary import log
-from jaxrj.jump.mixture import Mixture, choose
+from jaxrj.jump.mixture import StudentMixture, choose
 from jaxrj.jump.stream import Stream
 
 
@@ -26,34 +26,34 @@ def _edit(array: Array, grows: Array, place: Array, new: Array, dropped: Array) 
 class Births(NamedTuple):
     """Birth and death, as the jumps of a process in which each happens at a rate.
 
-    An item dies at the rate of its *frailty*, which is low where items are always needed, and is born at
-    frailty times the posterior's intensity. So few likelihoods are spent on removing what the data demand,
-    or on adding it twice.
+    An item's death rate is low where items are always needed, and its birth rate is that times the
+    posterior's intensity. So few likelihoods are spent on removing what the data demand, or on adding it
+    twice.
     """
 
-    intensity: Mixture  # its weights sum to about the mean of k
-    frailty: Any  # of each component
+    intensity: StudentMixture  # its weights sum to about the mean of k
+    death_rate: Any  # of each component
 
-    def frailty_of(self, items: Array) -> Array:
-        return jnp.sum(self.intensity.weigh(items)[1] * self.frailty, axis=-1)
+    def death_rate_of(self, items: Array) -> Array:
+        return jnp.sum(self.intensity.weigh(items)[1] * self.death_rate, axis=-1)
 
-    def propose(self, stream: Stream, position: Position, frailties: Array) -> tuple[Proposal, Array]:
-        """`frailties` are those of the current items. Also returns the candidate's."""
-        births = jnp.exp(self.intensity.log_weight) * self.frailty
-        deaths = jnp.where(position.active, frailties, 0.0)
+    def propose(self, stream: Stream, position: Position, death_rates: Array) -> tuple[Proposal, Array]:
+        """`death_rates` are those of the current items. Also returns the candidate's."""
+        births = jnp.exp(self.intensity.log_weight) * self.death_rate
+        deaths = jnp.where(position.active, death_rates, 0.0)
         total = births.sum() + deaths.sum()
         grows = stream.uniform() * total < births.sum()
         slot, place = choose(stream.uniform(), deaths), stream.below(position.k + 1)
         born = self.intensity.draw(stream, choose(stream.uniform(), births))
         item = jnp.where(grows, born, position.items[slot])
         log_intensity, shares = self.intensity.weigh(item)
-        frailty, sign = jnp.sum(shares * self.frailty), jnp.where(grows, 1, -1).astype(jnp.int32)
+        death_rate, sign = jnp.sum(shares * self.death_rate), jnp.where(grows, 1, -1).astype(jnp.int32)
         gain = log((position.k + grows).astype(float)) - log_intensity
-        log_ratio = sign * gain + log(total / (total + sign * frailty))
+        log_ratio = sign * gain + log(total / (total + sign * death_rate))
         candidate = Position(
             _edit(position.items, grows, place, item, slot), position.k + sign, position.shared
         )
-        return Proposal(candidate, log_ratio), _edit(frailties, grows, place, frailty, slot)
+        return Proposal(candidate, log_ratio), _edit(death_rates, grows, place, death_rate, slot)
 
 
 class Splits(NamedTuple):
@@ -63,7 +63,7 @@ class Splits(NamedTuple):
     mass-weighted mean of the others. The gap's entry for the mass is then the first item's share, less ½.
     """
 
-    gaps: Mixture
+    gaps: StudentMixture
     reach: Any  # the typical gap between items that can merge
     is_mass: Any  # true for at most one coordinate
 

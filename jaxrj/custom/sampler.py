@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jaxrj.custom.jumps import Births, Splits
 from jaxrj.custom.target import Data, Position, Score, Target
-from jaxrj.custom.updates import Guide, Leap, hamiltonian
+from jaxrj.custom.updates import HMCParameters, MixtureProposal, hamiltonian
 from jaxrj.jump import padded
 from jaxrj.jump.accept import Proposal, transition
 from jaxrj.jump.stream import Stream
@@ -27,17 +27,17 @@ class State(NamedTuple):
 
 
 class Tuning(NamedTuple):
-    item: Guide
-    shared: Guide
-    frailty: Any
+    item: MixtureProposal
+    shared: MixtureProposal
+    death_rate: Any
     splits: Splits
-    leap: Leap
+    hmc: HMCParameters
     repeats: Any  # how often a step makes each of MOVES
 
 
 class _Walker(NamedTuple):
     position: Position
-    frailties: Array  # right only until the first move of another kind, which is why births come first
+    death_rates: Array  # right only until the first move of another kind, which is why births come first
     score: Score
 
 
@@ -52,48 +52,50 @@ class ModelSampler:
     def step(
         self, key: Array, state: State, data: Data, tuning: Tuning, inverse_temperature: Array
     ) -> tuple[State, StepInfo]:
-        stream, heat, target = Stream.from_key(key), inverse_temperature, self.target
-        item, shared = tuning.item.warmed(heat), tuning.shared.warmed(heat)
+        stream, target = Stream.from_key(key), self.target
+        item, shared = tuning.item.warmed(inverse_temperature), tuning.shared.warmed(inverse_temperature)
         position, info = state.position, StepInfo.empty()
         if self.has_gradient:
             position, gradient, jump = hamiltonian(
                 stream,
                 position,
-                lambda at: target.value_and_gradient(at, data, heat),
+                lambda at: target.value_and_gradient(at, data, inverse_temperature),
                 (item, shared),
-                tuning.leap,
+                tuning.hmc,
             )
             state, info = state._replace(measured=position, gradient=gradient), StepInfo.of("hmc", jump)
 
-        births = Births(item.mixture, tuning.frailty + (1 - tuning.frailty) * (1 - heat**0.25))
-        splits = tuning.splits._replace(gaps=tuning.splits.gaps.warmed(heat))
+        births = Births(
+            item.mixture, tuning.death_rate + (1 - tuning.death_rate) * (1 - inverse_temperature**0.25)
+        )
+        splits = tuning.splits._replace(gaps=tuning.splits.gaps.warmed(inverse_temperature))
         turns, ends = stream.fork(), jnp.cumsum(tuning.repeats)
 
-        def birth_or_death(stream: Stream, at: Position, frailties: Array) -> tuple[Proposal, Array]:
-            return births.propose(stream, at, frailties)
+        def birth_or_death(stream: Stream, at: Position, death_rates: Array) -> tuple[Proposal, Array]:
+            return births.propose(stream, at, death_rates)
 
-        def split_or_merge(stream: Stream, at: Position, frailties: Array) -> tuple[Proposal, Array]:
-            return splits.propose(stream, target.item, at, stream.uniform() < 0.5)[0], frailties
+        def split_or_merge(stream: Stream, at: Position, death_rates: Array) -> tuple[Proposal, Array]:
+            return splits.propose(stream, target.item, at, stream.uniform() < 0.5)[0], death_rates
 
-        def move_item(stream: Stream, at: Position, frailties: Array) -> tuple[Proposal, Array]:
+        def move_item(stream: Stream, at: Position, death_rates: Array) -> tuple[Proposal, Array]:
             slot = stream.below(jnp.maximum(at.k, 1))
             vector, log_ratio = item.propose(stream, at.items[slot])
             candidate = at._replace(items=padded.put(at.items, slot, vector))
-            return Proposal(candidate, jnp.where(at.k > 0, log_ratio, -jnp.inf)), frailties
+            return Proposal(candidate, jnp.where(at.k > 0, log_ratio, -jnp.inf)), death_rates
 
-        def move_shared(stream: Stream, at: Position, frailties: Array) -> tuple[Proposal, Array]:
+        def move_shared(stream: Stream, at: Position, death_rates: Array) -> tuple[Proposal, Array]:
             vector, log_ratio = shared.propose(stream, at.shared)
             if not target.item.depends:
-                return Proposal(at._replace(shared=vector), log_ratio), frailties
+                return Proposal(at._replace(shared=vector), log_ratio), death_rates
             # Where the data say little, items hold their prior's parameters still unless they move along.
             values, along = map(target.shared_values, (at.shared, vector)), stream.uniform() < 0.5
             items, log_jacobian = jax.vmap(target.item.carry, (0, None, None))(at.items, *values)
             along &= at.active
             candidate = Position(jnp.where(along[:, None], items, at.items), at.k, vector)
-            return Proposal(candidate, log_ratio + jnp.sum(log_jacobian, where=along)), frailties
+            return Proposal(candidate, log_ratio + jnp.sum(log_jacobian, where=along)), death_rates
 
-        def stay(stream: Stream, at: Position, frailties: Array) -> tuple[Proposal, Array]:
-            return Proposal(at, jnp.float64(0)), frailties
+        def stay(stream: Stream, at: Position, death_rates: Array) -> tuple[Proposal, Array]:
+            return Proposal(at, jnp.float64(0)), death_rates
 
         moves = birth_or_death, split_or_merge, move_item, move_shared if target.shared.size else stay, stay
 
@@ -102,15 +104,21 @@ class ModelSampler:
             walker, accepted, faulty = carry
             kind = jnp.where(turn < 0, len(MOVES), jnp.sum(ends <= turn))
             branches = [lambda turn, *given, move=move: move(turns.at(2 * turn), *given) for move in moves]
-            proposal, frailties = lax.switch(kind, branches, turn, walker.position, walker.frailties)
+            proposal, death_rates = lax.switch(kind, branches, turn, walker.position, walker.death_rates)
             score, fault = target.score(proposal.position, data)
-            log_ratio = jnp.where(turn < 0, 0.0, proposal.log_ratio + score.at(heat) - walker.score.at(heat))
-            candidate = Proposal(_Walker(proposal.position, frailties, score), log_ratio)
+            log_ratio = jnp.where(
+                turn < 0,
+                0.0,
+                proposal.log_ratio + score.at(inverse_temperature) - walker.score.at(inverse_temperature),
+            )
+            candidate = Proposal(_Walker(proposal.position, death_rates, score), log_ratio)
             walker, jump = transition(turns.at(2 * turn + 1).uniform(), walker, candidate)
             counted = (jnp.arange(len(MOVES)) == kind) & jump.is_accepted
             return walker, accepted + counted, faulty | (fault & (proposal.log_ratio > -jnp.inf))
 
-        walker = _Walker(position, births.frailty_of(position.items), Score(jnp.float64(0), jnp.float64(0)))
+        walker = _Walker(
+            position, births.death_rate_of(position.items), Score(jnp.float64(0), jnp.float64(0))
+        )
         nothing = jnp.zeros(len(MOVES), jnp.int32), jnp.bool_(False)
         walker, accepted, faulty = lax.fori_loop(
             jnp.int64(-1), ends[-1].astype(jnp.int64), take_turn, (walker, *nothing)

@@ -35,8 +35,8 @@ class Score(NamedTuple):
     log_prior: Any
     loglikelihood: Any
 
-    def at(self, heat: Array) -> Array:
-        return self.log_prior + tempered(heat, self.loglikelihood)
+    def at(self, inverse_temperature: Array) -> Array:
+        return self.log_prior + tempered(inverse_temperature, self.loglikelihood)
 
     @property
     def posterior(self) -> Any:
@@ -108,9 +108,11 @@ class Target:
             lambda width: self._score(position._replace(items=position.items[:width]), data, padding),
         )
 
-    def value_and_gradient(self, position: Position, data: Data, heat: Array) -> tuple[Array, Position]:
+    def value_and_gradient(
+        self, position: Position, data: Data, inverse_temperature: Array
+    ) -> tuple[Array, Position]:
         def logdensity(items: Array, shared: Array) -> Array:
-            return self._score(Position(items, position.k, shared), data)[0].at(heat)
+            return self._score(Position(items, position.k, shared), data)[0].at(inverse_temperature)
 
         def evaluate(width: int) -> tuple[Array, Position]:
             value, (items, shared) = jax.value_and_grad(logdensity, (0, 1))(

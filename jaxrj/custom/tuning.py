@@ -13,16 +13,16 @@ from jaxrj.custom.jumps import Births, Splits
 from jaxrj.custom.probe import scores
 from jaxrj.custom.sampler import SNAPSHOTS, ModelSampler, Tuning
 from jaxrj.custom.target import Data, Position, Target
-from jaxrj.custom.updates import Guide, Leap
+from jaxrj.custom.updates import HMCParameters, MixtureProposal
 from jaxrj.jump import compiled
-from jaxrj.jump.mixture import Ellipse, Mixture, fit_mixture
+from jaxrj.jump.mixture import Covariance, StudentMixture, fit_mixture
 from jaxrj.jump.stream import Stream
 from jaxrj.run.diagnostics import batch_means_ess
 from jaxrj.run.record import Record
 
 _POINTS = 1536  # the most that a mixture is fitted to
 _MERGES = 384  # tried at each adaptation
-_FIRST_LEAP = Leap(np.float64(0.2), np.int32(2))
+_FIRST_HMC = HMCParameters(np.float64(0.2), np.int32(2))
 _SHARED_COMPONENTS, _GAP_COMPONENTS = 4, 9
 
 
@@ -42,18 +42,18 @@ def _repeats(target: Target, data: Data, k: float, splitting: float, updates: in
 def first_tuning(sampler: ModelSampler, data: Data, k: float, is_mass: NDArray[Any]) -> Tuning:
     """Proposals that know only the prior."""
     target = sampler.target
-    item = Mixture.broad(_item_components(target), target.item.size)
+    item = StudentMixture.broad(_item_components(target), target.item.size)
     item.log_weight[-1] = np.log(max(k, 1.0))
-    shared = Mixture.broad(_SHARED_COMPONENTS, target.shared.size)
-    gaps = Mixture.broad(_GAP_COMPONENTS, target.item.size)
-    gaps.log_weight[:2], gaps.ellipse.spread[:2] = 0.0, np.where(is_mass, 0.25, [[0.2], [0.04]])
-    narrow = [x.ellipse._replace(spread=0.1 * x.ellipse.spread) for x in (item, shared)]
+    shared = StudentMixture.broad(_SHARED_COMPONENTS, target.shared.size)
+    gaps = StudentMixture.broad(_GAP_COMPONENTS, target.item.size)
+    gaps.log_weight[:2], gaps.covariance.spread[:2] = 0.0, np.where(is_mass, 0.25, [[0.2], [0.04]])
+    narrow = [x.covariance._replace(spread=0.1 * x.covariance.spread) for x in (item, shared)]
     return Tuning(
-        Guide.of(item)._replace(metric=narrow[0]),
-        Guide.of(shared)._replace(metric=narrow[1]),
+        MixtureProposal.of(item)._replace(metric=narrow[0]),
+        MixtureProposal.of(shared)._replace(metric=narrow[1]),
         np.ones(len(item.log_weight)),
         Splits(gaps, np.full(target.item.size, 0.2), is_mass),
-        _FIRST_LEAP,
+        _FIRST_HMC,
         _repeats(target, data, k, 1.0, 4),
     )
 
@@ -62,26 +62,28 @@ def _some(rng: np.random.Generator, count: int, most: int) -> NDArray[Any]:
     return rng.permutation(count)[:most]
 
 
-def _guide(rng: np.random.Generator, mixture: Mixture, slopes: tuple[Any, Any] | None) -> Guide:
+def _proposal(
+    rng: np.random.Generator, mixture: StudentMixture, slopes: tuple[Any, Any] | None
+) -> MixtureProposal:
     """`slopes` holds points and the gradients there. A gradient's variance is the mean curvature, which
     sees how tightly a point is held even where a component is broad."""
     if slopes is None:
-        return Guide.of(mixture)
+        return MixtureProposal.of(mixture)
     chosen = _some(rng, len(slopes[0]), _POINTS)
     shares, gradient = mixture.weigh(slopes[0][chosen])[1].T, np.clip(slopes[1][chosen], -1e12, 1e12)
     shares /= shares.sum(axis=1, keepdims=True) + 0.1
     offsets = gradient - (shares @ gradient)[:, None]
     curvature = (offsets.swapaxes(1, 2) * shares[:, None]) @ offsets
-    precision = 0.8 * curvature + 0.2 * mixture.ellipse.precision()
+    precision = 0.8 * curvature + 0.2 * mixture.covariance.precision()
     family = _families(precision, mixture.log_weight)
     weights = (family[:, None] == family) * np.exp(mixture.log_weight)
-    inverse = Ellipse.of(np.tensordot(weights / weights.sum(axis=1, keepdims=True), precision, 1))
-    return Guide(mixture, inverse._replace(spread=1 / inverse.spread), family)
+    inverse = Covariance.of(np.tensordot(weights / weights.sum(axis=1, keepdims=True), precision, 1))
+    return MixtureProposal(mixture, inverse._replace(spread=1 / inverse.spread), family)
 
 
 def _families(precision: NDArray[Any], log_weight: NDArray[Any]) -> NDArray[Any]:
     """For each component, the heaviest that has a like metric."""
-    ratio = np.einsum("aij,bji->ab", precision, Ellipse.of(precision).precision()) / precision.shape[1]
+    ratio = np.einsum("aij,bji->ab", precision, Covariance.of(precision).precision()) / precision.shape[1]
     alike = (np.maximum(ratio, ratio.T) < 3) | np.eye(len(ratio), dtype=bool)
     family = np.full(len(ratio), -1)
     for head in np.argsort(-log_weight):
@@ -129,18 +131,18 @@ class _Survey:
         change = self._change(_without(positions, slots))
         return positions.items[np.arange(len(slots)), slots], change - np.log(positions.k)
 
-    def births(self, least_frailty: float) -> Births:
+    def births(self, least_death_rate: float) -> Births:
         """Half the components go to the items that come and go, however few they are."""
         items, gain = self._deaths(self.slots)
         rough = fit_mixture(self.rng, items[: _POINTS // 3], self.components)
-        frail = _chance(gain + rough.weigh(items)[0] + np.log(self.k)) > 0.02
-        mixture = fit_mixture(self.rng, items, self.components, groups=frail)
+        dispensable = _chance(gain + rough.weigh(items)[0] + np.log(self.k)) > 0.02
+        mixture = fit_mixture(self.rng, items, self.components, groups=dispensable)
         mixture.log_weight[:] += np.log(self.k)
         log_intensity, shares = mixture.weigh(items)
-        frailty = (_chance(gain + log_intensity) @ shares + 0.2) / (shares.sum(axis=0) + 0.2)
-        return Births(mixture, np.maximum(frailty, least_frailty))
+        death_rate = (_chance(gain + log_intensity) @ shares + 0.2) / (shares.sum(axis=0) + 0.2)
+        return Births(mixture, np.maximum(death_rate, least_death_rate))
 
-    def splits(self, old: Splits, intensity: Mixture) -> Splits:
+    def splits(self, old: Splits, intensity: StudentMixture) -> Splits:
         """Fitted to the pairs that can merge, and above all to those that a death can't part as well."""
         positions = jax.tree.map(lambda x: x[:_MERGES], self.positions)
         seeds = self.rng.integers(2**63, size=_MERGES, dtype=np.uint64)
@@ -170,14 +172,14 @@ def _pooled(positions: Position) -> NDArray[Any]:
     return positions.items[np.arange(positions.items.shape[1]) < positions.k[:, None]]
 
 
-def _leap(old: Leap, acceptance: float, record: Record) -> Leap:
+def _hmc_parameters(old: HMCParameters, acceptance: float, record: Record) -> HMCParameters:
     """The metric sees one item at a time, so items that trade off leave ridges. Chains that mix slowly get
     longer paths, which follow a ridge where short ones only diffuse along it."""
-    size = 0.5 if old == _FIRST_LEAP else np.clip(old.size * np.exp(2.0 * (acceptance - 0.7)), 1e-4, 1.0)
+    size = 0.5 if old == _FIRST_HMC else np.clip(old.step_size * np.exp(2.0 * (acceptance - 0.7)), 1e-4, 1.0)
     later = [values[:, record.draws // 3 :].astype(float) for values in record.scalars.values()]
     memory = later[0].size / min(np.nan_to_num(batch_means_ess(x), nan=np.inf).min() for x in later)
     count = np.clip(2.6 / size * max(memory / 12, 1), 3, 10 if record.draws < 32 else 32)
-    return Leap(np.float64(size), np.int32(round(count)))
+    return HMCParameters(np.float64(size), np.int32(round(count)))
 
 
 def retune(sampler: ModelSampler, data: Data, old: Tuning, record: Record) -> Tuning:
@@ -188,16 +190,16 @@ def retune(sampler: ModelSampler, data: Data, old: Tuning, record: Record) -> Tu
     if target.shared.size:
         mixture = fit_mixture(rng, seen.shared[_some(rng, len(seen.k), _POINTS)], _SHARED_COMPONENTS)
         slopes = (measured.shared, gradient.shared) if sampler.has_gradient else None
-        tuning = tuning._replace(shared=_guide(rng, mixture, slopes))
+        tuning = tuning._replace(shared=_proposal(rng, mixture, slopes))
     if sampler.has_gradient:
-        tuning = tuning._replace(leap=_leap(old.leap, acceptance["hmc"], record))
+        tuning = tuning._replace(hmc=_hmc_parameters(old.hmc, acceptance["hmc"], record))
     if seen.k.any():
         survey = _Survey(rng, target, data, seen)
         # Early on, chains still lack items that others have found, and births are how they get them.
-        mixture, frailty = survey.births(least_frailty=0.1 if is_early else 0.01)
+        mixture, death_rate = survey.births(least_death_rate=0.1 if is_early else 0.01)
         slopes = (_pooled(measured), _pooled(gradient)) if sampler.has_gradient else None
-        item, splits = _guide(rng, mixture, slopes), survey.splits(old.splits, mixture)
-        tuning = tuning._replace(item=item, frailty=frailty, splits=splits)
+        item, splits = _proposal(rng, mixture, slopes), survey.splits(old.splits, mixture)
+        tuning = tuning._replace(item=item, death_rate=death_rate, splits=splits)
     splitting = 1.0 if record.draws < 16 else acceptance["split/merge"] / max(acceptance["birth/death"], 1e-9)
     updates = 1 if sampler.has_gradient and not is_early else 4  # HMC is no use until it is scaled
     return tuning._replace(repeats=_repeats(target, data, seen.k.mean(), splitting, updates))

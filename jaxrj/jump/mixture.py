@@ -34,14 +34,14 @@ def choose(uniform: Array, weights: Array) -> Array:
     return jnp.sum(running[:-1] < uniform * running[-1], dtype=jnp.int32)
 
 
-class Ellipse(NamedTuple):
+class Covariance(NamedTuple):
     """Covariances by their principal axes, `(..., axis, d)`, and the standard deviation along each."""
 
     axes: Any
     spread: Any
 
     @classmethod
-    def of(cls, covariance: NDArray[Any]) -> "Ellipse":
+    def of(cls, covariance: NDArray[Any]) -> "Covariance":
         variance, axes = np.linalg.eigh(covariance)
         floor = 1e-24 + 1e-14 * variance.max(axis=-1, keepdims=True, initial=0.0)
         return cls(axes.swapaxes(-1, -2), np.sqrt(np.maximum(variance, floor)))
@@ -49,47 +49,48 @@ class Ellipse(NamedTuple):
     def precision(self) -> NDArray[Any]:
         return (self.axes.swapaxes(-1, -2) / self.spread[..., None, :] ** 2) @ self.axes
 
-    def warmed(self, heat: Array) -> "Ellipse":
-        """Under a likelihood raised to the power `heat`, if the posterior were normal."""
-        return self._replace(spread=jax.lax.rsqrt(heat / self.spread**2 + (1 - heat)))
+    def warmed(self, inverse_temperature: Array) -> "Covariance":
+        """Under a likelihood raised to that power, if the posterior were normal."""
+        precision = inverse_temperature / self.spread**2 + (1 - inverse_temperature)
+        return self._replace(spread=jax.lax.rsqrt(precision))
 
-    def at(self, index: Array) -> "Ellipse":
-        return Ellipse(self.axes[index], self.spread[index])
+    def at(self, index: Array) -> "Covariance":
+        return Covariance(self.axes[index], self.spread[index])
 
-    def stretch(self, standard: Array) -> Array:
+    def unwhiten(self, standard: Array) -> Array:
         return jnp.sum(self.axes * (self.spread * standard)[..., None], axis=-2)
 
-    def shrink(self, offset: Any) -> Any:
-        """Undo `stretch`."""
+    def whiten(self, offset: Any) -> Any:
+        """The offset in standard deviations along each axis."""
         return (self.axes * offset[..., None, :]).sum(axis=-1) / self.spread
 
 
-class Mixture(NamedTuple):
+class StudentMixture(NamedTuple):
     log_weight: Any  # (components,); the weights need not sum to 1
     centre: Any
-    ellipse: Ellipse
+    covariance: Covariance
 
     @classmethod
-    def broad(cls, components: int, size: int) -> "Mixture":
+    def broad(cls, components: int, size: int) -> "StudentMixture":
         """The last component alone."""
         log_weight = np.append(np.full(components - 1, _UNUSED), 0.0)
         return cls(
-            log_weight, np.zeros((components, size)), Ellipse.of(np.tile(np.eye(size), (components, 1, 1)))
+            log_weight, np.zeros((components, size)), Covariance.of(np.tile(np.eye(size), (components, 1, 1)))
         )
 
-    def warmed(self, heat: Array) -> "Mixture":
+    def warmed(self, inverse_temperature: Array) -> "StudentMixture":
         last = jnp.arange(len(self.log_weight)) == len(self.log_weight) - 1
-        log_weight = log(jnp.exp(self.log_weight) + last * (1 - heat**0.25))
-        return Mixture(log_weight, self.centre, self.ellipse.warmed(heat))
+        log_weight = log(jnp.exp(self.log_weight) + last * (1 - inverse_temperature**0.25))
+        return StudentMixture(log_weight, self.centre, self.covariance.warmed(inverse_temperature))
 
     def weigh(self, points: Any) -> tuple[Any, Any]:
         """The log density at `points`, `(..., d)`, and each component's share of it."""
         xp, size = namespace(points, self.centre), points.shape[-1]
         ln: Any = np.log if xp is np else log
-        distance = (self.ellipse.shrink(points[..., None, :] - self.centre) ** 2).sum(axis=-1)
+        distance = (self.covariance.whiten(points[..., None, :] - self.centre) ** 2).sum(axis=-1)
         power = (_FREEDOM + size) / 2
         constant = math.lgamma(power) - math.lgamma(_FREEDOM / 2) - size / 2 * math.log(_FREEDOM * math.pi)
-        peak = self.log_weight - ln(self.ellipse.spread).sum(axis=-1) + constant
+        peak = self.log_weight - ln(self.covariance.spread).sum(axis=-1) + constant
         terms = peak - power * ln(1 + distance / _FREEDOM)
         top = terms.max(axis=-1)
         shares = xp.exp(terms - top[..., None])
@@ -99,7 +100,7 @@ class Mixture(NamedTuple):
     def draw(self, stream: Stream, component: Array) -> Array:
         chi_squared = -2 * log(jnp.prod(stream.uniform((_FREEDOM // 2,))))
         standard = normal(stream, self.centre.shape[1]) * jnp.sqrt(_FREEDOM / chi_squared)
-        return self.centre[component] + self.ellipse.at(component).stretch(standard)
+        return self.centre[component] + self.covariance.at(component).unwhiten(standard)
 
 
 def _neighbourhoods(
@@ -122,7 +123,9 @@ def _effective(weights: NDArray[Any]) -> NDArray[Any]:
     return weights.sum(axis=-1) ** 2 / ((weights**2).sum(axis=-1) + 1e-300)
 
 
-def _cluster(rng: np.random.Generator, points: NDArray[Any], weights: NDArray[Any], most: int) -> Mixture:
+def _cluster(
+    rng: np.random.Generator, points: NDArray[Any], weights: NDArray[Any], most: int
+) -> StudentMixture:
     """Normal components by a few rounds of EM, weighted by what they hold. Few points get few components."""
     size = points.shape[1]
     count = int(np.clip(_effective(weights) // (5 * size + 3), 1, most))
@@ -133,12 +136,13 @@ def _cluster(rng: np.random.Generator, points: NDArray[Any], weights: NDArray[An
         centre = members @ points / mass[:, None]
         offsets = points - centre[:, None]
         scatter = (offsets.swapaxes(1, 2) * members[:, None]) @ offsets / mass[:, None, None]
-        ellipse = Ellipse.of(scatter + scatter * np.eye(size) / support)
-        standard = offsets @ (ellipse.axes / ellipse.spread[..., None]).swapaxes(1, 2)
-        peak = np.log(mass) - np.log(ellipse.spread).sum(axis=1)
+        covariance = Covariance.of(scatter + scatter * np.eye(size) / support)
+        standard = offsets @ (covariance.axes / covariance.spread[..., None]).swapaxes(1, 2)
+        peak = np.log(mass) - np.log(covariance.spread).sum(axis=1)
         distance = np.einsum("cnd,cnd->cn", standard, standard)
         members = weights * special.softmax(peak[:, None] - distance / 2, axis=0)
-    return Mixture(np.log(mass), centre, ellipse._replace(spread=0.92 * ellipse.spread))  # a t is wider
+    narrowed = covariance._replace(spread=0.92 * covariance.spread)  # a t is wider
+    return StudentMixture(np.log(mass), centre, narrowed)
 
 
 def fit_mixture(
@@ -147,10 +151,10 @@ def fit_mixture(
     components: int,
     weights: NDArray[Any] | None = None,
     groups: NDArray[Any] | None = None,
-) -> Mixture:
+) -> StudentMixture:
     """A density for `points`, `(count, d)`. Those marked in `groups` get up to half of the components."""
-    mixture = Mixture.broad(components, points.shape[1])
-    parts: list[Mixture] = []
+    mixture = StudentMixture.broad(components, points.shape[1])
+    parts: list[StudentMixture] = []
     weights = np.ones(len(points)) if weights is None else weights
     groups = np.zeros(len(points), bool) if groups is None else groups
     for chosen in (groups, ~groups):

@@ -13,7 +13,7 @@ from jaxrj.jump.accept import JumpInfo, Proposal, transition
 from jaxrj.jump.stream import Stream
 
 
-class Shape(NamedTuple):
+class GaussianApproximation(NamedTuple):
     """A rough location and spread of the posterior: position = centre + root @ standardised."""
 
     centre: Any
@@ -21,12 +21,12 @@ class Shape(NamedTuple):
     inverse_root: Any
 
     @classmethod
-    def of(cls, centre: NDArray[Any], covariance: NDArray[Any]) -> "Shape":
+    def of(cls, centre: NDArray[Any], covariance: NDArray[Any]) -> "GaussianApproximation":
         root = np.linalg.cholesky(covariance)
         return cls(centre, root, np.linalg.inv(root))
 
-    def refit(self, positions: NDArray[Any]) -> "Shape":
-        """The shape of warm-up draws, `(draws, d)`. A little of the old one keeps it from collapsing."""
+    def refit(self, positions: NDArray[Any]) -> "GaussianApproximation":
+        """Fitted to warm-up draws, `(draws, d)`. A little of the old one keeps it from collapsing."""
         centre = positions.mean(axis=0)
         scatter = (positions - centre).T @ (positions - centre)
         return self.of(centre, (scatter + self.root @ self.root.T) / (len(positions) + 1))
@@ -43,38 +43,47 @@ def _log_heavy_tailed(z: Array) -> Array:
     return -1.5 * elementary.log(jnp.prod(1 + z * z))
 
 
-def _propose(stream: Stream, position: Array, shape: Shape, share: float) -> tuple[Array, Array]:
-    """With probability `share` an independent draw around `shape`; else a random walk on scales from a
-    hundredth of it up, for when it is wrong. Returns the candidate and its Hastings correction."""
+def _propose(
+    stream: Stream, position: Array, approximation: GaussianApproximation, share: float
+) -> tuple[Array, Array]:
+    """With probability `share` an independent draw around `approximation`; else a random walk on scales
+    from a hundredth of it up, for when it is wrong. Returns the candidate and its Hastings correction."""
     noise = _heavy_tailed(stream, position.shape[0])
     independent = stream.uniform() < share
-    jump = jnp.sum(shape.root * noise[None, :], axis=1)
+    jump = jnp.sum(approximation.root * noise[None, :], axis=1)
     scale = 2 * jnp.exp(-5 * stream.uniform() ** 2)
-    candidate = jnp.where(independent, shape.centre + jump, position + scale * jump)
-    standardised = jnp.sum(shape.inverse_root * (position - shape.centre)[None, :], axis=1)
+    candidate = jnp.where(independent, approximation.centre + jump, position + scale * jump)
+    standardised = jnp.sum(approximation.inverse_root * (position - approximation.centre)[None, :], axis=1)
     return candidate, jnp.where(independent, _log_heavy_tailed(standardised) - _log_heavy_tailed(noise), 0.0)
 
 
 def update(
-    stream: Stream, position: Array, logdensity_fn: Callable[[Array], Array], shape: Shape
+    stream: Stream,
+    position: Array,
+    logdensity_fn: Callable[[Array], Array],
+    approximation: GaussianApproximation,
 ) -> tuple[Array, JumpInfo]:
-    """One Metropolis-Hastings step, for a density that `shape` describes well."""
-    candidate, correction = _propose(stream, position, shape, 0.75)
+    """One Metropolis-Hastings step, for a density that `approximation` describes well."""
+    candidate, correction = _propose(stream, position, approximation, 0.75)
     old, new = lax.map(logdensity_fn, jnp.stack([position, candidate]))
     return transition(stream.uniform(), position, Proposal(candidate, new - old + correction))
 
 
 def wander(
-    stream: Stream, position: Array, logdensity_fn: Callable[[Array], Array], shape: Shape, steps: Any
+    stream: Stream,
+    position: Array,
+    logdensity_fn: Callable[[Array], Array],
+    approximation: GaussianApproximation,
+    steps: Any,
 ) -> Array:
-    """Several steps, mostly random walks, for a conditional density that may lie anywhere within `shape`.
-    With -1 `steps` not even the start is evaluated."""
+    """Several steps, mostly random walks, for a conditional density that may lie anywhere within
+    `approximation`. With -1 `steps` not even the start is evaluated."""
     streams = stream.fork()
 
     def step(turn: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         """Turn 0 only evaluates the start."""
         (position, old), stream = carry, streams.at(turn)
-        candidate, correction = _propose(stream, position, shape, 0.25)
+        candidate, correction = _propose(stream, position, approximation, 0.25)
         candidate = jnp.where(turn == 0, position, candidate)
         new = logdensity_fn(candidate)
         log_ratio = jnp.where(turn == 0, jnp.inf, new - old + correction)

@@ -9,13 +9,15 @@ from jax import Array, lax
 
 from jaxrj.jump import walk
 from jaxrj.jump.stream import Stream
-from jaxrj.measures.sums import Mixture, Sums
+from jaxrj.measures.sums import KernelMixture, ObservationSums
 from jaxrj.measures.target import TILE, State, Tuning, each, row, with_row
 
 _UPDATES = 12  # of the component's parameters
 
 
-def _allocate(stream: Stream, mixture: Mixture, state: State, sums: Sums) -> tuple[Array, Array]:
+def _allocate(
+    stream: Stream, mixture: KernelMixture, state: State, sums: ObservationSums
+) -> tuple[Array, Array]:
     """Each atom's statistics, and which observations fell to the dust. An observation takes the atom whose
     term carries a running total past a uniform share of its numerator."""
     index = jnp.arange(sums.numerator.size, dtype=jnp.int32).reshape(sums.numerator.shape)
@@ -45,7 +47,7 @@ def _allocate(stream: Stream, mixture: Mixture, state: State, sums: Sums) -> tup
 
 
 def _log_posterior(
-    mixture: Mixture, table: Array, count: Array, dusty: Array, counts: Array, free: Array
+    mixture: KernelMixture, table: Array, count: Array, dusty: Array, counts: Array, free: Array
 ) -> Array:
     component = mixture.target.component.at(free)
 
@@ -67,7 +69,7 @@ def _log_posterior(
 
 
 def update_components(
-    stream: Stream, mixture: Mixture, tuning: Tuning, state: State, sums: Sums, learns: Array
+    stream: Stream, mixture: KernelMixture, tuning: Tuning, state: State, sums: ObservationSums, learns: Array
 ) -> State:
     """Reversible for the untempered posterior. The component's parameters move only if it `learns`."""
     target = mixture.target

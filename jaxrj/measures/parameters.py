@@ -15,11 +15,13 @@ from jax import Array, lax
 from jaxrj.jump import padded
 from jaxrj.jump.accept import Proposal, transition
 from jaxrj.jump.stream import Stream
+from jaxrj.measures.atom_updates import noise
 from jaxrj.measures.jumps import TOP
 from jaxrj.measures.process import Process
-from jaxrj.measures.sums import Mixture
+from jaxrj.measures.sums import KernelMixture
 from jaxrj.measures.target import State, Target, Tuning, each, row, with_row
-from jaxrj.measures.visits import noise
+
+BANDWIDTH = "stretch"  # the bandwidth move's name in diagnostics and checkpoints
 
 
 class Kept(NamedTuple):
@@ -116,7 +118,9 @@ def _carried(target: Target, kept: Kept, keeps: Array, free: Array) -> tuple[Kep
     return moved, jnp.sum(outside * jnp.log(ratios))
 
 
-def stretch(stream: Stream, target: Target, tuning: Tuning, kept: Kept, keeps: Array) -> tuple[Kept, Array]:
+def bandwidth_move(
+    stream: Stream, target: Target, tuning: Tuning, kept: Kept, keeps: Array
+) -> tuple[Kept, Array]:
     """A step in the kernel's parameters, with the mass that expects as many atoms as before."""
     step = (tuning.kernel * _stride(stream, len(tuning.kernel))[None, :]).sum(axis=1)
     free, of_kernel = _rescaled(target, kept.free, dict(enumerate(step)))
@@ -140,9 +144,9 @@ def sharpen(stream: Stream, target: Target, tuning: Tuning, kept: Kept, keeps: A
 def moves(target: Target) -> tuple[str, ...]:
     """Those that apply, in the order of `propose_parameters`' kinds. Under a Gaussian kernel or a box, the
     atoms that matter have jumps of many sizes, which a power can act on."""
-    stretches, power = bool(target.sizes[0]), target.kernel.power
-    sharpens = stretches if power == 2 else power == math.inf and "mass" in target.marginal.learnt()
-    return ("slide",) + ("stretch",) * stretches + ("sharpen",) * sharpens
+    learns_kernel, power = bool(target.sizes[0]), target.kernel.power
+    sharpens = learns_kernel if power == 2 else power == math.inf and "mass" in target.marginal.learnt()
+    return ("slide",) + (BANDWIDTH,) * learns_kernel + ("sharpen",) * sharpens
 
 
 def _flat_directions(target: Target) -> int:
@@ -176,7 +180,7 @@ def slide(stream: Stream, target: Target, kept: Kept, keeps: Array) -> tuple[Kep
 
 def _replenish(
     stream: Stream,
-    mixture: Mixture,
+    mixture: KernelMixture,
     process: Process,
     floor: Array,
     wanted: Array,
@@ -208,12 +212,12 @@ def _replenish(
 
 
 def propose_parameters(
-    stream: Stream, mixture: Mixture, tuning: Tuning, state: State, kind: Array
+    stream: Stream, mixture: KernelMixture, tuning: Tuning, state: State, kind: Array
 ) -> tuple[State, Array]:
     """A candidate by one of `moves`, and whether it differs. Its count may pass the capacity."""
     target, process = mixture.target, mixture.process
-    choices, stretches = len(tuning.needed), kind > 0
-    wanted = padded.take(tuning.needed, jnp.where(stretches, choices - 1, stream.below(choices)))
+    choices, rescales = len(tuning.needed), kind > 0
+    wanted = padded.take(tuning.needed, jnp.where(rescales, choices - 1, stream.below(choices)))
     # A chain that needs far more atoms than most would otherwise lose some at every proposal, and stick.
     wanted = (wanted * jnp.exp(2 * stream.uniform() ** 3)).astype(jnp.int32) + stream.below(2)
     places, log_jumps, _ = target.fields(state.atoms.T)
@@ -226,7 +230,7 @@ def propose_parameters(
         (kept, moved), stream = carry, streams.at(turn + 1)
         proposals = {
             "slide": lambda: slide(stream, target, kept, keeps),
-            "stretch": lambda: stretch(stream, target, tuning, kept, keeps),
+            BANDWIDTH: lambda: bandwidth_move(stream, target, tuning, kept, keeps),
             "sharpen": lambda: sharpen(stream, target, tuning, kept, keeps),
         }
         branches = [lambda: (kept, jnp.float64(math.inf)), *(proposals[name] for name in moves(target))]
@@ -238,7 +242,7 @@ def propose_parameters(
         )
         return kept, moved | (info.is_accepted & (turn >= 0))
 
-    steps = jnp.where(stretches, 1, 2 * _flat_directions(target) ** 2).astype(jnp.int32)
+    steps = jnp.where(rescales, 1, 2 * _flat_directions(target) ** 2).astype(jnp.int32)
     kept, moved = each(
         -1, steps, step, (Kept(state.free, places, log_jumps, jnp.float64(0)), jnp.bool_(False))
     )

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from jaxrj.jump import compiled
 from jaxrj.jump.stream import Stream
-from jaxrj.jump.walk import Shape
+from jaxrj.jump.walk import GaussianApproximation
 from jaxrj.measures.description import DensityDescription
 from jaxrj.measures.fit import DensityFit
 from jaxrj.measures.jumps import Jumps
-from jaxrj.measures.parameters import moves
+from jaxrj.measures.parameters import BANDWIDTH, moves
 from jaxrj.measures.smoother import Smoother
 from jaxrj.measures.sums import MOST_RELATIVE
 from jaxrj.measures.target import State, Target, Tuning
@@ -27,10 +27,10 @@ _MOST_SWEEPS, _AFFORDABLE = 2**16, 2500  # a run gives up after so many, or soon
 _MOST_ATOMS = 2**20
 _KEPT_ATOMS = 2**18  # over all the draws that a fit predicts from
 _QUANTILES = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.85])
-_STRETCH_ACCEPTANCE = 0.3
+_BANDWIDTH_ACCEPTANCE = 0.3
 _STRIDE_ACCEPTANCE = 0.4
 _MOST_ROUNDS = 4
-_STRETCHES = 3  # in a sweep, and twice as many where a third of them are sharpenings
+_BANDWIDTH_MOVES = 3  # in a sweep, and twice as many where a third of them are sharpenings
 
 
 @compiled.jit
@@ -41,7 +41,7 @@ def _background(target: Target) -> jax.Array:
 def _growth(record: Record, move: str) -> float:
     """The factor on a step of the parameters that brings its acceptance nearer to the best."""
     accepted, proposed = record.moves.get(move, (0, 0))
-    return float(np.clip((accepted + 1) / (proposed + 1) / _STRETCH_ACCEPTANCE, 0.3, 2.0))
+    return float(np.clip((accepted + 1) / (proposed + 1) / _BANDWIDTH_ACCEPTANCE, 0.3, 2.0))
 
 
 class DensityProblem:
@@ -109,19 +109,19 @@ class DensityProblem:
         padded = np.stack([np.resize(own, (capacity, own.shape[1])) for own in atoms])
         states = State(padded, counts, free, counts, counts, np.zeros(superchains))
         moved, rest = self.target.sizes[1], len(self.guess) - self.target.sizes[1]
-        shape = Shape.of(self.guess[moved:], np.eye(rest))
-        stretches = np.int32(_STRETCHES * (len(moves(self.target)) - 1))
+        approximation = GaussianApproximation.of(self.guess[moved:], np.eye(rest))
+        bandwidth_moves = np.int32(_BANDWIDTH_MOVES * (len(moves(self.target)) - 1))
         root = 2 * np.eye(self.target.sizes[0]) / math.sqrt(expected)
         # Overlapping atoms drift slowly when they hold many observations. In a series they hardly overlap.
         rounds = np.int32(1 if self.model.kernel.one_sided else np.clip(len(self.y) / 100, 1, _MOST_ROUNDS))
         prior = self.model.marginal.learnt().get("mass")
         leeway = np.var(np.log(prior.quantile(np.array([0.16, 0.84])))) if prior else np.float64(0)
         tuning = Tuning(
-            shape,
+            approximation,
             root,
             np.float64(1 / math.sqrt(expected)),
             leeway,
-            stretches=stretches,
+            bandwidth_moves=bandwidth_moves,
             rounds=rounds,
             strides=np.array([4.0, 1.5, 1.0]),
             **self._sizes(counts, counts, counts),
@@ -139,7 +139,7 @@ class DensityProblem:
     def _sizes(self, needed: Any, counts: Any, occupied: Any) -> dict[str, Any]:
         return {
             "needed": np.maximum(np.quantile(needed, _QUANTILES), 1).astype(np.int32),
-            "visits": np.float64(np.mean(counts) / 2 + 2 + min(len(self.y) / 8, 32)),
+            "atom_updates": np.float64(np.mean(counts) / 2 + 2 + min(len(self.y) / 8, 32)),
             "fineness": np.float64(0.5 * math.log(max(len(self.y) / np.mean(occupied), 4.0))),
         }
 
@@ -149,9 +149,9 @@ class DensityProblem:
         free = recent["free"].reshape(recent["needed"].size, -1)
         root = tuning.kernel
         if first:
-            size = np.abs(np.linalg.det(root)) ** (1 / first) * _growth(record, "stretch")
+            size = np.abs(np.linalg.det(root)) ** (1 / first) * _growth(record, BANDWIDTH)
             values = [prior.constrain(free[:, i]) for i, prior in enumerate(self.model.kernel.priors())]
-            root = Shape.of(np.zeros(first), root @ root.T).refit(np.log(values).T).root
+            root = GaussianApproximation.of(np.zeros(first), root @ root.T).refit(np.log(values).T).root
             root = root * min(size, 5.0) / np.abs(np.linalg.det(root)) ** (1 / first)
         rates = np.array([(a + 1) / (b + 2) for a, b in (record.moves[name] for name in ("jump", "place"))])
         tuning = tuning._replace(

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from jaxrj.measures.intensities import log_intensity
 from jaxrj.measures.kernels import Kernel
 from jaxrj.measures.marginals import Marginal
-from jaxrj.measures.marginals.sums import Sums
+from jaxrj.measures.marginals.integrals import LevyIntegrals
 from jaxrj.priors.settings import replace
 
 _TAIL, _MARGIN = 10.0, 4.0  # the cutoff is e^-_MARGIN of a normaliser that is undercut about once in e^_TAIL
@@ -67,8 +67,8 @@ def batches(
     dimensions, mass = places.shape[1], np.broadcast_to(marginal.mass, count)
     rates = np.array([np.broadcast_to(rate, count) for rate in kernel.rates(dimensions)])
     for settled, rows in _forms(marginal, rng, count):
-        sums = Sums.of(settled)
-        depth = _MARGIN + np.logaddexp(0, sums.log_tilt(_TAIL / mass[rows]))
+        integrals = LevyIntegrals.of(settled)
+        depth = _MARGIN + np.logaddexp(0, integrals.log_tilt(_TAIL / mass[rows]))
         depth = 1.25 ** np.ceil(np.log(depth) / np.log(1.25))
         for cutoff in -np.unique(depth):
             edges = 1 + 3 * np.sinh(np.linspace(np.arcsinh((cutoff - 1) / 3), np.arcsinh(4 / 3), _BINS + 1))
@@ -78,7 +78,9 @@ def batches(
             per_place = 1 + mass[chosen].mean() * np.exp(settled.log_levy(middles)) @ np.diff(edges)
             pieces = int(np.ceil(len(chosen) * (len(places) + 2**dimensions) * per_place / _PAIRS))
             for part in np.array_split(chosen, min(pieces, len(chosen))):
-                yield Batch(part, mass[part], rates[:, part], edges, counts, float(sums.log_below(cutoff)))
+                yield Batch(
+                    part, mass[part], rates[:, part], edges, counts, float(integrals.log_below(cutoff))
+                )
 
 
 def _standardise(values: NDArray[Any], rates: NDArray[Any], widest: float) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""One sweep of the sampler: moves of the whole state, each weighed by fresh sums, then visits to atoms."""
+"""One sweep of the sampler: moves of the whole state, each weighed by fresh sums, then atom updates."""
 
 import dataclasses
 from collections.abc import Callable
@@ -11,10 +11,10 @@ from jax import Array, lax
 from jaxrj.jump.accept import JumpInfo, Proposal, tempered, transition
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.allocations import update_components
+from jaxrj.measures.atom_updates import NAMES, counted, update_atoms
 from jaxrj.measures.parameters import moves, propose_parameters
-from jaxrj.measures.sums import Mixture, Sums
+from jaxrj.measures.sums import KernelMixture, ObservationSums
 from jaxrj.measures.target import State, Target, Tuning
-from jaxrj.measures.visits import NAMES, counted, visit_atoms
 from jaxrj.run.protocol import Observation, StepInfo
 
 _START, _SLIDE, _GIBBS = 0, 1, 4  # between the last two come the rest of `parameters.moves`
@@ -22,7 +22,7 @@ _START, _SLIDE, _GIBBS = 0, 1, 4  # between the last two come the rest of `param
 
 class _Position(NamedTuple):
     state: State
-    sums: Sums
+    sums: ObservationSums
     background: Array | None  # None if the target holds it
 
 
@@ -31,13 +31,13 @@ def _move_all(
     position: _Position,
     target: Target,
     tuning: Tuning,
-    heat: Array,
+    inverse_temperature: Array,
     kind: Array,
     learns: Array,
 ) -> tuple[_Position, JumpInfo]:
     """One move of the whole state. A Gibbs step `learns` the component's parameters, or keeps them."""
     state, sums, background = position
-    mixture = Mixture.of(target, state.free, background)
+    mixture = KernelMixture.of(target, state.free, background)
     candidate, moved = lax.switch(
         jnp.where(kind == _GIBBS, 2, jnp.minimum(kind, 1)),
         [
@@ -50,24 +50,28 @@ def _move_all(
     if background is not None:
         renews = (kind == _START) | ((kind == _GIBBS) & learns)
         background = lax.cond(
-            renews, lambda: Mixture.of(target, candidate.free).background, lambda: background
+            renews, lambda: KernelMixture.of(target, candidate.free).background, lambda: background
         )
-    mixture = Mixture.of(target, candidate.free, background)
+    mixture = KernelMixture.of(target, candidate.free, background)
     new_sums = mixture.sums(candidate._replace(count=candidate.count * (moved & fits)))
     candidate = candidate._replace(loglikelihood=mixture.loglikelihood(new_sums))
     # The Gibbs step has already weighed the whole of the likelihood.
-    log_ratio = tempered(heat - (kind == _GIBBS), candidate.loglikelihood - state.loglikelihood)
+    log_ratio = tempered(
+        inverse_temperature - (kind == _GIBBS), candidate.loglikelihood - state.loglikelihood
+    )
     log_ratio = jnp.where(kind == _START, 0.0, jnp.where(moved & fits, log_ratio, -jnp.inf))
     proposal = Proposal(_Position(candidate, new_sums, background), log_ratio)
     position, info = transition(stream.uniform(), position, proposal)
     return position, info._replace(overflow=~fits)
 
 
-def _sweep(key: Array, state: State, target: Target, tuning: Tuning, heat: Array) -> tuple[State, StepInfo]:
-    """The first round is fresh sums, a slide, the stretches, a Gibbs step and visits. The rest are only the
-    last two, which are cheaper and move the atoms along."""
+def _sweep(
+    key: Array, state: State, target: Target, tuning: Tuning, inverse_temperature: Array
+) -> tuple[State, StepInfo]:
+    """The first round is fresh sums, a slide, the bandwidth moves, a Gibbs step and atom updates. The rest
+    are only the last two, which are cheaper and move the atoms along."""
     streams, names = Stream.from_key(key).fork(), moves(target)
-    last = (tuning.stretches + 2).astype(jnp.int32)
+    last = (tuning.bandwidth_moves + 2).astype(jnp.int32)
 
     def one_round(number: Array, carry: Any) -> Any:
         stream = streams.at(number)
@@ -77,26 +81,28 @@ def _sweep(key: Array, state: State, target: Target, tuning: Tuning, heat: Array
             position, tally, overflow = carry
             kind = jnp.where(turn <= _SLIDE, turn, _SLIDE + 1 + ((turn % 3 == 0) & (len(names) == 3)))
             kind = jnp.where(turn == last, _GIBBS, kind)
-            position, info = _move_all(phases.at(turn), position, target, tuning, heat, kind, number == 0)
+            position, info = _move_all(
+                phases.at(turn), position, target, tuning, inverse_temperature, kind, number == 0
+            )
             tally += counted(len(names), kind - _SLIDE, info.is_accepted)
             return position, tally, overflow | info.overflow
 
         first = jnp.where(number == 0, _START, last)
         (state, sums, background), tally, overflow = lax.fori_loop(first, last + 1, phase, carry[:3])
-        mixture = Mixture.of(target, state.free, background)
-        state, sums, visited, full = visit_atoms(stream, mixture, tuning, state, sums, heat)
-        return _Position(state, sums, background), tally, overflow | full, carry[3] + visited
+        mixture = KernelMixture.of(target, state.free, background)
+        state, sums, updated, full = update_atoms(stream, mixture, tuning, state, sums, inverse_temperature)
+        return _Position(state, sums, background), tally, overflow | full, carry[3] + updated
 
     blank = jnp.zeros(target.y.shape)
-    position = _Position(state, Sums(blank, blank), blank if target.background is None else None)
+    position = _Position(state, ObservationSums(blank, blank), blank if target.background is None else None)
     start = position, jnp.zeros((len(names), 2), jnp.int32), False, jnp.zeros((len(NAMES), 2), jnp.int32)
-    position, tally, overflow, visited = lax.fori_loop(jnp.int32(0), tuning.rounds, one_round, start)
-    rows = [*zip(names, tally, strict=True), *zip(NAMES, visited, strict=True)]
+    position, tally, overflow, updated = lax.fori_loop(jnp.int32(0), tuning.rounds, one_round, start)
+    rows = [*zip(names, tally, strict=True), *zip(NAMES, updated, strict=True)]
     return position.state, StepInfo({name: (row[0], row[1]) for name, row in rows}, overflow)
 
 
 def _loglikelihood(state: State, target: Target) -> Array:
-    mixture = Mixture.of(target, state.free)
+    mixture = KernelMixture.of(target, state.free)
     return mixture.loglikelihood(mixture.sums(state))
 
 

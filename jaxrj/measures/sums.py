@@ -23,7 +23,7 @@ _GROUP = 16  # divides every capacity
 _CANCELLED = 1e-8  # a sum that subtractions shrink by more than this is added up again
 
 
-class Sums(NamedTuple):
+class ObservationSums(NamedTuple):
     numerator: Array  # (tiles, TILE)
     denominator: Array
 
@@ -47,7 +47,7 @@ class _Product(NamedTuple):
         return jnp.log(self.mantissa.prod()) + self.exponent.sum() * math.log(2)
 
 
-class Mixture(NamedTuple):
+class KernelMixture(NamedTuple):
     """The data, with every parameter fixed."""
 
     target: Target
@@ -56,7 +56,7 @@ class Mixture(NamedTuple):
     background: Array
 
     @classmethod
-    def of(cls, target: Target, free: Array, background: Array | None = None) -> "Mixture":
+    def of(cls, target: Target, free: Array, background: Array | None = None) -> "KernelMixture":
         component = target.component.at(target.split(free)[2])
         if background is None:
             background = target.background
@@ -79,53 +79,62 @@ class Mixture(NamedTuple):
     def seen(self, tile: Array) -> Array:
         return jnp.arange(TILE, dtype=jnp.int32) < self.target.n - tile * TILE
 
-    def terms(self, atom: Array, tile: Array, live: Array) -> Sums:
+    def terms(self, atom: Array, tile: Array, live: Array) -> ObservationSums:
         """What an atom adds to one tile."""
         (place, log_jump, own), (y, x) = self.target.fields(atom), self.target.points(tile)
         log_weight = log_jump + self.process.log_kernel(x, place)
         counts = (log_weight > self.process.cutoff) & self.seen(tile) & live
         relative = self.component.log_density(own, y, x) - row(self.background, tile)
         exponents = log_weight + jnp.where(relative > MOST_RELATIVE, MOST_RELATIVE, relative), log_weight
-        return Sums(*(elementary.exp(jnp.where(counts, e, -jnp.inf)) for e in exponents))
+        return ObservationSums(*(elementary.exp(jnp.where(counts, e, -jnp.inf)) for e in exponents))
 
-    def _effective(self, sums: Sums) -> Array:
+    def _effective(self, sums: ObservationSums) -> Array:
         bare = sums.denominator < self.process.dust + 0.5 * jnp.exp(self.process.cutoff)
         return jnp.where(bare, _BARE * sums.denominator, sums.numerator)
 
-    def _ratio(self, new: Sums, old: Sums) -> Array:
+    def _ratio(self, new: ObservationSums, old: ObservationSums) -> Array:
         return self._effective(new) * old.denominator / (self._effective(old) * new.denominator)
 
-    def gain(self, sums: Sums, atom: Array, present: Any) -> Array:
+    def gain(self, sums: ObservationSums, atom: Array, present: Any) -> Array:
         """The change in log likelihood from adding an atom."""
 
         def step(tile: Array, live: Array, total: _Product) -> _Product:
             old, terms = _tile(sums, tile), self.terms(atom, tile, live)
-            return total.times(self._ratio(Sums(*map(jnp.add, old, terms)), old))
+            return total.times(self._ratio(ObservationSums(*map(jnp.add, old, terms)), old))
 
         return each(*self.tiles(atom, present), step, _Product.one()).log()
 
-    def _add(self, sums: Sums, atom: Array, first: Array, last: Array) -> Sums:
-        def step(tile: Array, live: Array, sums: Sums) -> Sums:
+    def _add(self, sums: ObservationSums, atom: Array, first: Array, last: Array) -> ObservationSums:
+        def step(tile: Array, live: Array, sums: ObservationSums) -> ObservationSums:
             return _with_tile(
-                sums, tile, Sums(*map(jnp.add, _tile(sums, tile), self.terms(atom, tile, live)))
+                sums, tile, ObservationSums(*map(jnp.add, _tile(sums, tile), self.terms(atom, tile, live)))
             )
 
         return each(first, last, step, sums)
 
-    def add(self, sums: Sums, atom: Array, present: Any) -> Sums:
+    def add(self, sums: ObservationSums, atom: Array, present: Any) -> ObservationSums:
         return self._add(sums, atom, *self.tiles(atom, present))
 
     def remove(
-        self, sums: Sums, peaks: Sums, atoms: Array, count: Array, slot: Array, atom: Array, present: Array
-    ) -> tuple[Sums, Sums, Array]:
+        self,
+        sums: ObservationSums,
+        peaks: ObservationSums,
+        atoms: Array,
+        count: Array,
+        slot: Array,
+        atom: Array,
+        present: Array,
+    ) -> tuple[ObservationSums, ObservationSums, Array]:
         """The sums without `atom`, which is in `slot`, their `peaks`, and its gain over them. A sum's
         rounding error follows its peak: the largest that it has been since it was last added up."""
 
         # Each turn reads the next one's tile after it has written: XLA copies an array that is read before.
         def step(tile: Array, live: Array, carry: Any) -> Any:
             (sums, peaks, old, peak, total, lost), terms = carry, self.terms(atom, tile, live)
-            new = Sums(*(jnp.maximum(a - b, self.process.dust) for a, b in zip(old, terms, strict=True)))
-            peak = Sums(*map(jnp.maximum, peak, old))
+            new = ObservationSums(
+                *(jnp.maximum(a - b, self.process.dust) for a, b in zip(old, terms, strict=True))
+            )
+            peak = ObservationSums(*map(jnp.maximum, peak, old))
             for after, most in zip(new, peak, strict=True):
                 lost = jnp.minimum(lost, jnp.where(live, after - _CANCELLED * most, 0.0))
             sums, peaks = _with_tile(sums, tile, new), _with_tile(peaks, tile, peak)
@@ -136,11 +145,13 @@ class Mixture(NamedTuple):
         start = sums, peaks, _tile(sums, first), _tile(peaks, first), _Product.one(), jnp.zeros(TILE)
         sums, peaks, _, _, total, lost = each(first, last, step, start)
 
-        def clear(tile: Array, live: Array, sums: Sums) -> Sums:
-            dust = Sums(*(jnp.where(live, self.process.dust, a) for a in _tile(sums, tile)))
+        def clear(tile: Array, live: Array, sums: ObservationSums) -> ObservationSums:
+            dust = ObservationSums(*(jnp.where(live, self.process.dust, a) for a in _tile(sums, tile)))
             return _with_tile(sums, tile, dust)
 
-        def repair(_: Array, live: Array, carry: tuple[Sums, Sums, Array]) -> tuple[Sums, Sums, Array]:
+        def repair(
+            _: Array, live: Array, carry: tuple[ObservationSums, ObservationSums, Array]
+        ) -> tuple[ObservationSums, ObservationSums, Array]:
             end = jnp.where(live, last, 0)
             sums, peaks = (each(first, end, clear, part) for part in carry[:2])
             sums = self._refill(sums, atoms, count, first, end, slot)
@@ -148,10 +159,12 @@ class Mixture(NamedTuple):
 
         return each(0, (lost.min() < 0).astype(jnp.int32), repair, (sums, peaks, total.log()))
 
-    def _fill(self, sums: Sums, atoms: Array, slots: Any, tiles: Any, without: Any = -1) -> Sums:
+    def _fill(
+        self, sums: ObservationSums, atoms: Array, slots: Any, tiles: Any, without: Any = -1
+    ) -> ObservationSums:
         """Add a range of slots to a range of tiles."""
 
-        def step(index: Array, live: Array, sums: Sums) -> Sums:
+        def step(index: Array, live: Array, sums: ObservationSums) -> ObservationSums:
             atom = row(atoms, index)
             begin, end = self.tiles(atom, live & (index != without))
             return self._add(sums, atom, jnp.maximum(begin, tiles[0]), jnp.minimum(end, tiles[1]))
@@ -159,12 +172,12 @@ class Mixture(NamedTuple):
         return each(slots[0], slots[1], step, sums)
 
     def _refill(
-        self, sums: Sums, atoms: Array, count: Array, first: Array, last: Array, without: Array
-    ) -> Sums:
+        self, sums: ObservationSums, atoms: Array, count: Array, first: Array, last: Array, without: Array
+    ) -> ObservationSums:
         """`_fill` for a few tiles, which passes over far atoms a group at a time."""
         low, high = row(self.target.x[0], first)[0], row(self.target.x[0], last - 1)[-1]
 
-        def step(group: Array, live: Array, sums: Sums) -> Sums:
+        def step(group: Array, live: Array, sums: ObservationSums) -> ObservationSums:
             begin = group * _GROUP
             place, log_jump, _ = self.target.fields(lax.dynamic_slice_in_dim(atoms, begin, _GROUP).T)
             reach = self.process.reach(log_jump) / self.process.rates[0]
@@ -175,11 +188,11 @@ class Mixture(NamedTuple):
 
         return each(0, (count + _GROUP - 1) // _GROUP, step, sums)
 
-    def sums(self, state: State) -> Sums:
+    def sums(self, state: State) -> ObservationSums:
         dust = jnp.full(self.target.y.shape, self.process.dust)
-        return self._fill(Sums(dust, dust), state.atoms, (0, state.count), (0, len(dust)))
+        return self._fill(ObservationSums(dust, dust), state.atoms, (0, state.count), (0, len(dust)))
 
-    def loglikelihood(self, sums: Sums) -> Array:
+    def loglikelihood(self, sums: ObservationSums) -> Array:
         def step(tile: Array, live: Array, total: Array) -> Array:
             own = _tile(sums, tile)
             terms = elementary.log(self._effective(own) / own.denominator) + row(self.background, tile)
@@ -188,9 +201,9 @@ class Mixture(NamedTuple):
         return each(0, self.target.used, step, jnp.zeros(TILE)).sum()
 
 
-def _tile(sums: Sums, tile: Array) -> Sums:
-    return Sums(*(row(array, tile) for array in sums))
+def _tile(sums: ObservationSums, tile: Array) -> ObservationSums:
+    return ObservationSums(*(row(array, tile) for array in sums))
 
 
-def _with_tile(sums: Sums, tile: Array, values: Sums) -> Sums:
-    return Sums(*(with_row(array, tile, value) for array, value in zip(sums, values, strict=True)))
+def _with_tile(sums: ObservationSums, tile: Array, values: ObservationSums) -> ObservationSums:
+    return ObservationSums(*(with_row(array, tile, value) for array, value in zip(sums, values, strict=True)))

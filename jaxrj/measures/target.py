@@ -9,7 +9,7 @@ from jax import Array, lax
 from numpy.typing import NDArray
 
 from jaxrj.jump import padded
-from jaxrj.jump.walk import Shape
+from jaxrj.jump.walk import GaussianApproximation
 from jaxrj.measures.components import Component
 from jaxrj.measures.jumps import Jumps
 from jaxrj.measures.kernels import Kernel
@@ -30,14 +30,14 @@ class State(NamedTuple):
 
 
 class Tuning(NamedTuple):
-    component: Shape
+    component: GaussianApproximation
     kernel: Any  # a root of the covariance of steps in the logs of the kernel's parameters
     sharpening: Any  # the size of a step in the log of a power of the weights
     leeway: Any  # about the prior variance of the log of the mass
     needed: Any  # quantiles of State.needed
-    stretches: Any  # in a sweep, sharpenings included
-    rounds: Any  # of a Gibbs step and visits, in a sweep
-    visits: Any  # in all the rounds of a sweep
+    bandwidth_moves: Any  # in a sweep, sharpenings included
+    rounds: Any  # of a Gibbs step and atom updates, in a sweep
+    atom_updates: Any  # in all the rounds of a sweep
     strides: Any  # the longest random steps of an atom: its jump, its place, its component
     fineness: Any  # the log ratio of the longest to the shortest of an atom's random steps
 

@@ -44,8 +44,8 @@ class TemperedSampler:
         stream, ladder = Stream.from_key(key), inverse_temperature * tuning.inverse_temperatures
         each = stream.fork()
 
-        def climb(rung: Array, own: Any, heat: Array) -> tuple[Any, StepInfo]:
-            return self.model.step(each.at(rung).key(), own, data, tuning.model, heat)
+        def climb(rung: Array, own: Any, inverse_temperature: Array) -> tuple[Any, StepInfo]:
+            return self.model.step(each.at(rung).key(), own, data, tuning.model, inverse_temperature)
 
         loglikelihood = jax.vmap(self.model.loglikelihood, (0, None))(state.rungs, data)
         rungs, swapped, chance = swap(stream.uniform((len(ladder) - 1,)), state.rungs, loglikelihood, ladder)

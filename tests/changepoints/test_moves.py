@@ -16,8 +16,8 @@ from scipy import stats
 import jaxrj
 from jaxrj import families, priors
 from jaxrj.changepoints import collapsed, green
-from jaxrj.changepoints.exchanges import EXCHANGES
-from jaxrj.changepoints.tickets import Tickets
+from jaxrj.changepoints.local_moves import LOCAL_MOVES
+from jaxrj.changepoints.location_proposal import LocationProposal
 from jaxrj.jump import walk
 from jaxrj.jump.padded import widen
 from tests.changepoints import oracle
@@ -40,9 +40,9 @@ def double_precision():
 
 
 def compile_steps(sampler):
-    def chain(key, state, data, tuning, heat, steps):
+    def chain(key, state, data, tuning, inverse_temperature, steps):
         def step(index, state):
-            return sampler.step(jax.random.fold_in(key, index), state, data, tuning, heat)[0]
+            return sampler.step(jax.random.fold_in(key, index), state, data, tuning, inverse_temperature)[0]
 
         return jax.lax.fori_loop(0, steps, step, state)
 
@@ -63,16 +63,18 @@ class Trial:
         self._steps = compiler(dataclasses.replace(start.sampler, **fields))
         if schedule is not None:
             uneven = {
-                name: Tickets.of(rng.random(len(Y)) ** 3, len(tickets.before) - 1)
-                for name, tickets in self.tuning._asdict().items()
-                if isinstance(tickets, Tickets)
+                name: LocationProposal.of(rng.random(len(Y)) ** 3, len(proposal.before) - 1)
+                for name, proposal in self.tuning._asdict().items()
+                if isinstance(proposal, LocationProposal)
             }
             schedule = widen(np.array(schedule, np.int32), len(self.tuning.schedule), -1)
             self.tuning = self.tuning._replace(schedule=schedule, **uneven)
 
-    def run(self, states, heat, steps):
+    def run(self, states, inverse_temperature, steps):
         keys = jax.random.split(jax.random.key(1), CHAINS)
-        return jax.tree.map(np.asarray, self._steps(keys, states, self.data, self.tuning, heat, steps))
+        return jax.tree.map(
+            np.asarray, self._steps(keys, states, self.data, self.tuning, inverse_temperature, steps)
+        )
 
     def exact_states(self):
         draws = {name: a[0] for name, a in exact_draws(self.model).items()}
@@ -114,16 +116,16 @@ def statistics(states):
 
 
 @pytest.mark.parametrize("prior", PRIORS)
-@pytest.mark.parametrize("kind", range(len(EXCHANGES)), ids=[move.name for move in EXCHANGES])
-def test_each_exchange_keeps_the_posterior(kind, prior):
+@pytest.mark.parametrize("kind", range(len(LOCAL_MOVES)), ids=[move.name for move in LOCAL_MOVES])
+def test_each_local_move_keeps_the_posterior(kind, prior):
     assert Trial(FIXED, prior, schedule=[kind], relocates=False).drift() < LIMIT
 
 
-def test_each_exchange_fails_with_its_odds_broken(monkeypatch):
-    for move in EXCHANGES:
+def test_each_local_move_fails_with_its_odds_broken(monkeypatch):
+    for move in LOCAL_MOVES:
         monkeypatch.setattr(move, "odds", lambda *sides, odds=move.odds: odds(*sides) ** 0.8)
     compiler = functools.cache(compile_steps)
-    for kind, move in enumerate(EXCHANGES):
+    for kind, move in enumerate(LOCAL_MOVES):
         trial = Trial(FIXED, PRIORS[0], schedule=[kind], compiler=compiler, relocates=False)
         assert trial.drift() > LIMIT, move.name
 
@@ -143,18 +145,20 @@ def test_the_parameters_update_fails_without_its_proposal_ratio(monkeypatch):
     assert Trial(LEARNT, PRIORS[0], "green", compiler=compile_steps, moves=()).drift() > LIMIT
 
 
-def height_without_its_ratio(stream, state, target, heat):
-    proposal = green.height(stream, state, target, heat)
+def height_without_its_ratio(stream, state, target, inverse_temperature):
+    proposal = green.height(stream, state, target, inverse_temperature)
     step = jnp.log(proposal.position.heights / state.heights).sum()
     return proposal._replace(log_ratio=proposal.log_ratio - step)
 
 
-def location_without_the_spacing_prior(stream, state, target, heat):
-    return green.location(stream, state, target._replace(log_length=jnp.zeros_like(target.log_length)), heat)
+def location_without_the_spacing_prior(stream, state, target, inverse_temperature):
+    return green.location(
+        stream, state, target._replace(log_length=jnp.zeros_like(target.log_length)), inverse_temperature
+    )
 
 
-def birth_that_miscounts_the_changes(stream, state, target, heat):
-    proposal = green.birth_or_death(stream, state, target, heat)
+def birth_that_miscounts_the_changes(stream, state, target, inverse_temperature):
+    proposal = green.birth_or_death(stream, state, target, inverse_temperature)
     more = jnp.maximum(proposal.position.k, state.k)
     slip = (proposal.position.k - state.k) * jnp.log(more / (more + 1.0))
     return proposal._replace(log_ratio=proposal.log_ratio + slip)
@@ -185,8 +189,8 @@ def test_greens_whole_step_keeps_the_posterior_with_learnt_rates():
 def test_the_prior_is_recovered_with_the_likelihood_off(moves, prior, count):
     trial = Trial(LEARNT, prior, moves, **({"relocates": True} if moves == "collapsed" else {}))
     # The starts' proposals suit the posterior, so the parameters get some that suit the prior.
-    wide = walk.Shape.of(np.array([0.0, 0.9]), np.diag([3.0, 0.4]))
-    trial.tuning = wide if moves == "green" else trial.tuning._replace(shape=wide)
+    wide = walk.GaussianApproximation.of(np.array([0.0, 0.9]), np.diag([3.0, 0.4]))
+    trial.tuning = wide if moves == "green" else trial.tuning._replace(approximation=wide)
     start = jax.tree.map(lambda x: np.asarray(x)[np.zeros(CHAINS, int)], trial.ensemble.states)
     states = trial.run(start, 0.0, 40)
 

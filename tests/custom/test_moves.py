@@ -192,7 +192,7 @@ def test_a_models_jumps_recover_the_prior(kind):
         mixture = jax.tree.map(jnp.asarray, fit_mixture(rng, rng.normal(0.1, [0.3, 1.0], (60, 2)), 3))
         if kind == "birth":
             births = Births(mixture, jnp.array([0.1, 0.9, 0.5]))
-            return births.propose(stream, position, births.frailty_of(position.items))[0]
+            return births.propose(stream, position, births.death_rate_of(position.items))[0]
         splits = Splits(mixture, jnp.array([0.5, 0.5]), jnp.array([kind == "split a mass", False]))
         return splits.propose(stream, layout, position, stream.uniform() < 0.5)[0]
 

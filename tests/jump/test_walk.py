@@ -1,4 +1,4 @@
-"""The updates keep exact draws exact, even when their shape is off centre and too narrow."""
+"""The updates keep exact draws exact, even when their approximation is off centre and too narrow."""
 
 import jax
 import jax.numpy as jnp
@@ -14,11 +14,12 @@ UPDATES = {"update": lambda *a: walk.update(*a)[0], "wander": lambda *a: walk.wa
 
 @pytest.mark.parametrize("name", UPDATES)
 def test_a_standard_normal_is_kept(name):
-    rng, shape = np.random.default_rng(0), walk.Shape.of(np.array([0.7, -0.4]), np.diag([0.3, 0.6]))
+    rng = np.random.default_rng(0)
+    approximation = walk.GaussianApproximation.of(np.array([0.7, -0.4]), np.diag([0.3, 0.6]))
     before, seeds = rng.standard_normal((20_000, 2)), rng.integers(2**63, size=20_000, dtype=np.uint64)
 
     def move(seed, position):
-        return UPDATES[name](Stream(seed), position, lambda z: -0.5 * jnp.sum(z * z), shape)
+        return UPDATES[name](Stream(seed), position, lambda z: -0.5 * jnp.sum(z * z), approximation)
 
     with jax.enable_x64(True):
         after = np.asarray(jax.jit(jax.vmap(move))(seeds, before))

@@ -11,12 +11,12 @@ import pytest
 import jaxrj
 from experiments.density_joint import CAPACITY, Experiment, cases, redraw, sweep
 from jaxrj import components, kernels, marginals, priors
-from jaxrj.measures import allocations, parameters, visits
+from jaxrj.measures import allocations, atom_updates, parameters
 from jaxrj.measures.smoother import Smoother
 from jaxrj.priors.settings import settings
 
 LIMIT = 4.0  # standard errors; about 70 comparisons are made, so a right sampler fails once in 200
-FAULTS = ["birth", "jump", "hints", "stretch", "sharpen", "slide", "kept", "evidence"]
+FAULTS = ["birth", "jump", "anchors", "bandwidth", "sharpen", "slide", "kept", "evidence"]
 
 
 @settings
@@ -30,8 +30,8 @@ def is_broken(target, fault):
 
 @pytest.fixture(scope="module", autouse=True)
 def faults():
-    birth, jump, fresh = visits.birth_odds, visits.jump_odds, visits._fresh
-    stretch, slide, kept = parameters.stretch, parameters.slide, parameters.log_prior
+    birth, jump, fresh = atom_updates.birth_odds, atom_updates.jump_odds, atom_updates._fresh
+    bandwidth, slide, kept = parameters.bandwidth_move, parameters.slide, parameters.log_prior
     sharpen, evidence = parameters.sharpen, allocations._log_posterior
 
     def without(fault, target, result):
@@ -40,10 +40,10 @@ def faults():
 
     with pytest.MonkeyPatch.context() as patch:
         for module, name, broken in [
-            (visits, "birth_odds", lambda m, *a: birth(m, *a) + 0.3 * is_broken(m.target, "birth")),
-            (visits, "jump_odds", lambda m, *a: jump(m, *a) * (1 - is_broken(m.target, "jump"))),
-            (visits, "_fresh", lambda s, m, *a: without("hints", m.target, fresh(s, m, *a))),
-            (parameters, "stretch", lambda s, t, *a: without("stretch", t, stretch(s, t, *a))),
+            (atom_updates, "birth_odds", lambda m, *a: birth(m, *a) + 0.3 * is_broken(m.target, "birth")),
+            (atom_updates, "jump_odds", lambda m, *a: jump(m, *a) * (1 - is_broken(m.target, "jump"))),
+            (atom_updates, "_fresh", lambda s, m, *a: without("anchors", m.target, fresh(s, m, *a))),
+            (parameters, "bandwidth_move", lambda s, t, *a: without("bandwidth", t, bandwidth(s, t, *a))),
             (parameters, "sharpen", lambda s, t, *a: without("sharpen", t, sharpen(s, t, *a))),
             (parameters, "slide", lambda s, t, *a: without("slide", t, slide(s, t, *a))),
             (parameters, "log_prior", lambda t, *a: kept(t, *a[:-1], a[-1] & (1 - is_broken(t, "kept") > 0))),

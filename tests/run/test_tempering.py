@@ -23,11 +23,11 @@ class Wells:
     def loglikelihood(self, state, data):
         return jnp.logaddexp(-200 * (state + 1) ** 2, jnp.log(3.0) - 200 * (state - 1) ** 2)
 
-    def step(self, key, state, data, tuning, heat):
+    def step(self, key, state, data, tuning, inverse_temperature):
         stream = Stream.from_key(key)
-        candidate = state + (stream.uniform() - 0.5) * jnp.minimum(0.3 / jnp.sqrt(heat), 4.0)
+        candidate = state + (stream.uniform() - 0.5) * jnp.minimum(0.3 / jnp.sqrt(inverse_temperature), 4.0)
         gain = self.loglikelihood(candidate, data) - self.loglikelihood(state, data)
-        proposal = Proposal(candidate, heat * gain + (state**2 - candidate**2) / 2)
+        proposal = Proposal(candidate, inverse_temperature * gain + (state**2 - candidate**2) / 2)
         state, jump = transition(stream.uniform(), state, proposal)
         return state, StepInfo.of("walk", jump)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints import evaluate, guides, spacing
+from jaxrj.changepoints import evaluate, location_weights, spacing
 from jaxrj.changepoints.families import Columns, Family
 from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.target import Target
@@ -94,7 +94,7 @@ class Search:
 
     def splits(self, changes: NDArray[Any], free: NDArray[Any]) -> NDArray[Any]:
         """The best place for one more change in each segment that has room."""
-        gains = guides.birth_gains(self.target, free, changes)
+        gains = location_weights.birth_gains(self.target, free, changes)
         firsts = np.append(0, changes)
         gains[firsts] = -np.inf
         best = np.repeat(np.fmax.reduceat(gains, firsts), np.diff(firsts, append=self.n))
@@ -108,15 +108,15 @@ class Search:
             changes = np.union1d(moved, self.splits(moved, free))
         return self.prune(np.union1d(changes, self.splits(changes, free)), free)
 
-    def run(self, hints: NDArray[Any] | None = None, rival: float = -np.inf) -> Assessment:
+    def run(self, initial: NDArray[Any] | None = None, rival: float = -np.inf) -> Assessment:
         """Climb from another family's changes, or from the finest segmentation. The search ends early once
         it is far behind a `rival` log evidence."""
         with np.errstate(all="ignore"):
             free = self.family.first_position(self.series)
-            if hints is None:
-                hints = self.prune(np.arange(1, self.n), free)
-            best = latest = self.assess(hints, free)
-            trial = np.union1d(hints, np.arange(_GRID, self.n, _GRID))
+            if initial is None:
+                initial = self.prune(np.arange(1, self.n), free)
+            best = latest = self.assess(initial, free)
+            trial = np.union1d(initial, np.arange(_GRID, self.n, _GRID))
             for _ in range(_PASSES):
                 changes = self.improve(self.prune(trial, latest.free), latest.free)
                 if np.array_equal(changes, latest.changes):

@@ -84,7 +84,7 @@ class Nodes:
         return found
 
 
-class Mixture:
+class NodeAverage:
     """Averages nodes as they come. A node takes over each draw with probability its share of the mass so far,
     which leaves independent draws from the whole mixture with no second pass."""
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from jaxrj.changepoints import defaults, evaluate
 from jaxrj.changepoints.description import ChangepointDescription
 from jaxrj.changepoints.exact.lattice import Lattice
-from jaxrj.changepoints.exact.nodes import Mixture, Nodes
+from jaxrj.changepoints.exact.nodes import NodeAverage, Nodes
 from jaxrj.changepoints.exact.recursions import NEGLIGIBLE
 from jaxrj.changepoints.families import Structural
 from jaxrj.changepoints.fit import ChangepointFit
@@ -95,22 +95,22 @@ def _solve(posterior: Posterior, rng: np.random.Generator, draws: int) -> Change
             f"The posterior reaches {nodes.horizon:,} changes, which is too many for exact at {n:,} points. "
             "Give the model a k_max, fix its parameters, or use jaxrj.sample."
         )
-    mixture = Mixture(nodes, rng, n, len(spread), draws)
+    average = NodeAverage(nodes, rng, n, len(spread), draws)
     lattice = Lattice(
-        mixture.add, modes[0], 0.9 * np.minimum(spread, 1.0), min(_MOST_NODES, int(_WORK / n**2))
+        average.add, modes[0], 0.9 * np.minimum(spread, 1.0), min(_MOST_NODES, int(_WORK / n**2))
     )
     # The error is about the square of the tolerance. Short series can afford more.
     depth, tolerance = (17.0, 0.005) if n <= 100 and len(spread) <= 2 else (13.0, 0.03)
     k_probability = lattice.integrate(modes, depth, tolerance)
 
-    free = _leave_lattice(rng, posterior.target, mixture.changes, mixture.free, lattice.step)
-    scalars = {"k": (mixture.changes >= 0).sum(axis=1, dtype=np.int32)} | posterior.family.values(free)
+    free = _leave_lattice(rng, posterior.target, average.changes, average.free, lattice.step)
+    scalars = {"k": (average.changes >= 0).sum(axis=1, dtype=np.int32)} | posterior.family.values(free)
     diagnostics = Diagnostics({}, dict.fromkeys(scalars, float(draws)), {}, 0.0, {}, 1, draws, 0, exact=True)
     scalars, snapshots = jax.tree.map(
-        lambda values: values[None], (scalars, {"locations": mixture.changes, "free": free})
+        lambda values: values[None], (scalars, {"locations": average.changes, "free": free})
     )
     fit = posterior.fit(
-        rng, scalars, snapshots, np.arange(draws), diagnostics, mixture.probability.clip(0, 1)
+        rng, scalars, snapshots, np.arange(draws), diagnostics, average.probability.clip(0, 1)
     )
     fit.results["k_probability"] = k_probability
     return fit

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from jaxrj.changepoints.structural import passes
-from jaxrj.changepoints.structural.state import Data, Mixture, NoisePrior
+from jaxrj.changepoints.structural.state import Data, NoiseMixture, NoisePrior
 from jaxrj.jump import elementary
 from jaxrj.jump.elementary import namespace
 from jaxrj.jump.padded import take
@@ -31,7 +31,7 @@ class Density(NamedTuple):
     precisions: Array
 
     @classmethod
-    def of(cls, mixture: Mixture) -> "Density":
+    def of(cls, mixture: NoiseMixture) -> "Density":
         return cls(elementary.log(mixture.weights / mixture.sds), mixture.means, 1 / mixture.sds**2)
 
     def weights(self, residual: Array, precision: Array) -> tuple[Array, list[Array]]:
@@ -49,7 +49,7 @@ class Density(NamedTuple):
         return top + passes.log(sum(weights) * jnp.sqrt(jnp.where(precision > 0, precision, 1.0)))
 
 
-def median(mixture: Mixture) -> Any:
+def median(mixture: NoiseMixture) -> Any:
     """By bisection, since it lies among the components' means. NumPy arrays stay on the host."""
     xp, ends = namespace(mixture.means), (mixture.means.min(axis=0), mixture.means.max(axis=0))
     erf = lax.erf if xp is jnp else special.erf
@@ -91,7 +91,7 @@ def trimmed_variance(variances: NDArray[Any]) -> NDArray[Any]:
 
 
 def impute(
-    stream: Stream, mixture: Mixture, values: Array, fitted: Array, precision: Array, data: Data
+    stream: Stream, mixture: NoiseMixture, values: Array, fitted: Array, precision: Array, data: Data
 ) -> Array:
     """Move each value about inside its interval, by two steps of a random walk that wraps around."""
     density, streams = Density.of(mixture), stream.fork()
@@ -124,8 +124,8 @@ def draw_sds(stream: Stream, prior: NoisePrior, old: Array, count: Array, square
 
 
 def draw_mixture(
-    stream: Stream, mixture: Mixture, residuals: Array, precision: Array, data: Data
-) -> tuple[Mixture, Array, Array]:
+    stream: Stream, mixture: NoiseMixture, residuals: Array, precision: Array, data: Data
+) -> tuple[NoiseMixture, Array, Array]:
     """Draw each point's component, and then the mixture. Also each point's component's mean and precision."""
     density, streams, prior = Density.of(mixture), stream.fork(), data.noise
     components = jnp.arange(len(mixture.means))[:, None, None]
@@ -145,7 +145,7 @@ def draw_mixture(
     move += passes.normal(own.uniform()) * lax.rsqrt(information)
     shares = passes.small_gamma(own, prior.concentration + count)
     sds = draw_sds(own, prior, mixture.sds, count, second - move * (2 * first - move * weight))
-    mixture = Mixture(shares / shares.sum(axis=0), mixture.means + move, sds)
+    mixture = NoiseMixture(shares / shares.sum(axis=0), mixture.means + move, sds)
 
     def of_each_point(values: Array) -> Array:
         return sum(jnp.where(labels == i, value, 0.0) for i, value in enumerate(values)) + 0 * precision

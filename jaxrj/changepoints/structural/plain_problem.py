@@ -7,12 +7,12 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints import guides
+from jaxrj.changepoints import location_weights
 from jaxrj.changepoints.families.tables import prefix_sums
 from jaxrj.changepoints.starts import resize
 from jaxrj.changepoints.structural.plain import BLOCKS, PlainData, PlainSampler, PlainState
 from jaxrj.changepoints.structural.problem import StructuralProblem
-from jaxrj.changepoints.structural.state import OWN, Mixture, State
+from jaxrj.changepoints.structural.state import OWN, NoiseMixture, State
 from jaxrj.jump.padded import widen
 from jaxrj.priors.arrays import namespace
 from jaxrj.run.protocol import Ensemble, Plan
@@ -62,9 +62,9 @@ class PlainProblem(StructuralProblem):
         (fewest, most), slots, each = self.model.count_range(self.n), 16, []
         while slots <= 1.25 * min(max(len(peaks), fewest) + 2, most):
             slots *= 2
-        for doubt in rng.permutation(np.linspace(0, 1, superchains)):
-            found = peaks[contrasts[peaks] > _WEAK * (1 + 3 * doubt)]
-            k = int(np.clip(len(found) + (doubt < 0.5), fewest, most))
+        for parsimony in rng.permutation(np.linspace(0, 1, superchains)):
+            found = peaks[contrasts[peaks] > _WEAK * (1 + 3 * parsimony)]
+            k = int(np.clip(len(found) + (parsimony < 0.5), fewest, most))
             starts = widen(
                 np.append(0, resize(rng, found, k, self.n, shortest)).astype(np.int32), slots + 1, self.n
             )
@@ -78,7 +78,7 @@ class PlainProblem(StructuralProblem):
         return Ensemble(PlainSampler(self.size, slots), PlainData(priors, sums), tuning, states)
 
     def _candidates(self, probability: NDArray[Any], slots: int) -> NDArray[Any]:
-        near = np.convolve(guides.blurred(probability), [0.05, 0.1, 0.7, 0.1, 0.05])[2:-2]
+        near = np.convolve(location_weights.blurred(probability), [0.05, 0.1, 0.7, 0.1, 0.05])[2:-2]
         chance = np.minimum(_ANYWHERE / self.n + _NEARBY * near, 0.9)
         return widen(chance * min(1.0, BLOCKS * slots / 2 / chance.sum()), self.size, 1.0)
 
@@ -130,7 +130,7 @@ class PlainProblem(StructuralProblem):
             paths=zeros[:, None],
             loadings=zeros[:, None],
             coefficients=np.zeros((count, 1, 1, columns)),
-            mixture=Mixture(ones, 0 * ones, states.sd[:, None]),
+            mixture=NoiseMixture(ones, 0 * ones, states.sd[:, None]),
             term_free=np.zeros((count, 1, OWN, columns)),
             statistics=0 * ones,
         )

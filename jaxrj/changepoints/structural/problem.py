@@ -126,8 +126,8 @@ class StructuralProblem:
         starts = Starts(
             self.design, values, weight > 0, self.size, len(data.regressors.owner) if data.regressors else 1
         )
-        limits, doubts = self.model.count_range(self.n), rng.permutation(np.linspace(0, 1, superchains))
-        each = [starts.draw(rng, doubt, limits, self.model.min_length) for doubt in doubts]
+        limits, parsimonies = self.model.count_range(self.n), rng.permutation(np.linspace(0, 1, superchains))
+        each = [starts.draw(rng, parsimony, limits, self.model.min_length) for parsimony in parsimonies]
         states, mixture = jax.tree.map(lambda *fields: np.stack(fields), *each), starts.first.mixture
         scale = np.sum(mixture.weights * np.log(mixture.sds), axis=0)
         centre = np.zeros((len(self.design.terms), len(scale), count := 1 + SHARED + OWN))

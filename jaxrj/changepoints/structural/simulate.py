@@ -11,7 +11,7 @@ from jaxrj.changepoints.structural.background import Parameters
 from jaxrj.changepoints.structural.design import Design
 from jaxrj.changepoints.structural.noise import SHAPE
 from jaxrj.changepoints.structural.results import Units
-from jaxrj.changepoints.structural.state import BLOCK, SHARED, SHOCK_PROBABILITIES, Mixture, State
+from jaxrj.changepoints.structural.state import BLOCK, SHARED, SHOCK_PROBABILITIES, NoiseMixture, State
 from jaxrj.run.record import Arrays
 
 
@@ -24,12 +24,12 @@ def _marks(rng: np.random.Generator, design: Design, count: int) -> NDArray[Any]
     return marks
 
 
-def _mixture(rng: np.random.Generator, design: Design) -> Mixture:
+def _mixture(rng: np.random.Generator, design: Design) -> NoiseMixture:
     concentration, mean_sd, shape, scale, floor, _ = (part[..., 0] for part in design.noise_prior)
     weights, sds = rng.standard_gamma(concentration), np.zeros(shape.shape)
     while (low := sds <= floor).any():
         sds = np.where(low, np.sqrt(scale / rng.standard_gamma(shape)), sds)
-    return Mixture(weights / weights.sum(axis=0), rng.normal(0, mean_sd), sds)
+    return NoiseMixture(weights / weights.sum(axis=0), rng.normal(0, mean_sd), sds)
 
 
 def _autoregression(rng: np.random.Generator, n: int, sd: float, first: float, second: float) -> NDArray[Any]:

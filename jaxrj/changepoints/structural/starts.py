@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from jaxrj.changepoints.starts import resize
 from jaxrj.changepoints.structural import pilot
 from jaxrj.changepoints.structural.design import Design
-from jaxrj.changepoints.structural.state import BLOCK, OWN, SHARED, SHOCK_PROBABILITIES, Mixture, State
+from jaxrj.changepoints.structural.state import BLOCK, OWN, SHARED, SHOCK_PROBABILITIES, NoiseMixture, State
 from jaxrj.jump.padded import widen
 
 _FAR = 4.0  # in noises: where a second mode or an outlier begins
@@ -104,7 +104,7 @@ def _first_state(design: Design, values: NDArray[Any], seen: NDArray[Any], size:
         rank=none[:, 0],
         k=np.int32(0),
         coefficients=coefficients,
-        mixture=Mixture(*np.moveaxis(mixtures, 0, -1)),
+        mixture=NoiseMixture(*np.moveaxis(mixtures, 0, -1)),
         free=np.zeros((SHARED, columns)),
         term_free=np.zeros((len(paths), OWN, columns)),
         statistics=np.zeros((5, columns)),
@@ -146,14 +146,18 @@ class Starts:
             found = _bursts(residuals[own, j], np.array(first.mixture)[..., j])
             self.bursts += [(gain, own[start], own[end], j, height) for gain, start, end, height in found]
 
-    def draw(self, rng: np.random.Generator, doubt: float, limits: tuple[int, int], shortest: int) -> State:
-        """With `doubt` at 0 there are many changes and little wander, and at 1 few and much. `limits` are the
-        fewest and the most changes, and no segment is shorter than `shortest`."""
+    def draw(
+        self, rng: np.random.Generator, parsimony: float, limits: tuple[int, int], shortest: int
+    ) -> State:
+        """With `parsimony` at 0 there are many changes and little wander, and at 1 few and much. `limits` are
+        the fewest and the most changes, and no segment is shorter than `shortest`."""
         from scipy import signal
 
         n, first, level = self.design.n, self.first, self.first.level.copy()
-        changes = signal.find_peaks(self.steps.max(axis=1), 1.5 + 3 * doubt, distance=_SIDE)[0]
-        cost = (1.5 + doubt) * np.log(n / (len(changes) + 1) * self.design.spread)  # of two changes, roughly
+        changes = signal.find_peaks(self.steps.max(axis=1), 1.5 + 3 * parsimony, distance=_SIDE)[0]
+        cost = (1.5 + parsimony) * np.log(
+            n / (len(changes) + 1) * self.design.spread
+        )  # of two changes, roughly
         for gain, start, end, column, height in self.bursts:
             if gain > cost[column]:
                 level[start:end, column] += height
@@ -168,6 +172,6 @@ class Starts:
             level_marks=level_marks,
             marks=(level_marks > 0).sum(axis=1, dtype=np.int32),
             k=np.int32(len(changes)),
-            free=rng.normal(0, 0.5, first.free.shape) + np.array([0, 0, 0, 1 + 1.3 * doubt, 0])[:, None],
+            free=rng.normal(0, 0.5, first.free.shape) + np.array([0, 0, 0, 1 + 1.3 * parsimony, 0])[:, None],
             term_free=rng.normal(0, 0.5, first.term_free.shape) + np.array([0.8, 3.0])[:, None],
         )

@@ -79,7 +79,7 @@ class Tuning(NamedTuple):
     proposals: Any  # for those parameters, in a sweep
 
 
-class Mixture(NamedTuple):
+class NoiseMixture(NamedTuple):
     """Each `(components, columns)`."""
 
     weights: Any
@@ -107,7 +107,7 @@ class State(NamedTuple):
     rank: Any  # (size,): how many changes there are up to each point
     k: Any
     coefficients: Any  # (blocks, BLOCK, columns)
-    mixture: Mixture
+    mixture: NoiseMixture
     free: Any  # (SHARED, columns): the background's parameters that all terms share, unconstrained
     term_free: Any  # (terms, OWN, columns)
     statistics: Any  # (5, columns): the noise's median, size and correlation; the wander; the log scale

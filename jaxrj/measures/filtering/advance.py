@@ -15,7 +15,7 @@ from jaxrj.jump.runtime import double_precision
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.filtering.arrivals import Arrivals, tables
 from jaxrj.measures.filtering.cloud import Cloud, Outcome, Row, Setting, observe
-from jaxrj.measures.marginals.sums import Sums
+from jaxrj.measures.marginals.integrals import LevyIntegrals
 from jaxrj.measures.model import DensityRegression
 from jaxrj.priors.settings import replace
 
@@ -87,7 +87,12 @@ def _is_cramped(cloud: Cloud) -> Any:
 
 @compiled.jit
 def run_chunk(
-    model: DensityRegression, sums: Sums | None, seed: Array, progress: Progress, rows: Row, count: Array
+    model: DensityRegression,
+    integrals: LevyIntegrals | None,
+    seed: Array,
+    progress: Progress,
+    rows: Row,
+    count: Array,
 ) -> tuple[Progress, Array]:
     """Through the first `count` rows, or until more slots are needed. It also returns, for each row, its
     `Outcome` and then the means of the learnt parameters before it."""
@@ -104,7 +109,7 @@ def run_chunk(
         resample = functools.partial(_resample, streams.at(2 * begun), model, effective=effective)
         cloud = lax.cond(refresh, resample, lambda cloud: cloud, cloud)
         fixed = at(model, cloud.free)
-        setting = Setting(fixed.kernel.rates(1)[0], Arrivals.of(fixed.marginal, sums), fixed.component)
+        setting = Setting(fixed.kernel.rates(1)[0], Arrivals.of(fixed.marginal, integrals), fixed.component)
         priors = [prior for part in model.parts for prior in part.priors()]
         values = jnp.array([prior.constrain(row) for prior, row in zip(priors, cloud.free, strict=True)])
 
@@ -112,7 +117,7 @@ def run_chunk(
             (cloud, steps, _), record = state
             means = values.reshape(-1, particles) @ jnp.exp(cloud.log_weight)
             stream, row = streams.at(2 * steps + 1), jax.tree.map(lambda column: column[steps - first], rows)
-            cloud, outcome = observe(stream, cloud, setting, sums, row, refresh & (steps == begun))
+            cloud, outcome = observe(stream, cloud, setting, integrals, row, refresh & (steps == begun))
             record = lax.dynamic_update_index_in_dim(
                 record, jnp.append(jnp.stack(outcome), means), steps - first, 0
             )
@@ -146,7 +151,7 @@ def advance(
     model: DensityRegression, seed: int, particles: int, progress: Progress, rows: Row
 ) -> tuple[Progress, NDArray[Any]]:
     """`run_chunk` through all the rows. The answer doesn't depend on how a series is cut into calls."""
-    sums, records, done = tables(model.marginal), [], 0
+    integrals, records, done = tables(model.marginal), [], 0
     key = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
     with double_precision():
         while done < len(rows.y):
@@ -156,7 +161,7 @@ def advance(
             if before == OPENING and len(progress.cloud.dust) > particles:
                 progress = jax.tree.map(np.asarray, _thin(key, progress.cloud, particles))
             most = OPENING - before if len(progress.cloud.dust) > particles else _CHUNK
-            result = run_chunk(model, sums, key, progress, chunk, min(len(rows.y) - done, most))
+            result = run_chunk(model, integrals, key, progress, chunk, min(len(rows.y) - done, most))
             progress, record = jax.tree.map(np.asarray, result)
             records.append(record[: progress.steps - before])
             done += len(records[-1])

@@ -14,16 +14,16 @@ from scipy import special
 
 from jaxrj.jump import elementary
 from jaxrj.measures.marginals import NGG, Dirichlet, Marginal
-from jaxrj.measures.marginals.sums import GRID, Sums
+from jaxrj.measures.marginals.integrals import GRID, LevyIntegrals
 
 _TAIL, _MARGIN = 6.0, 3.5  # the cutoff is e^-_MARGIN of a normaliser that is undercut about once in e^_TAIL
 _FADED = 8.0  # weights this far below that normaliser, in logs, are never missed
 _LOG_DRAWS = np.arange(-14, 3.5, 0.5)  # quadrature nodes for the log of a unit exponential
 
 
-def tables(marginal: Marginal) -> Sums | None:
+def tables(marginal: Marginal) -> LevyIntegrals | None:
     """For a marginal that has no closed forms."""
-    return None if isinstance(marginal, Dirichlet | NGG) else Sums.of(marginal)
+    return None if isinstance(marginal, Dirichlet | NGG) else LevyIntegrals.of(marginal)
 
 
 class Arrivals(NamedTuple):
@@ -36,16 +36,18 @@ class Arrivals(NamedTuple):
     discount: Array | None = None
 
     @classmethod
-    def of(cls, marginal: Marginal, sums: Sums | None) -> Self:
+    def of(cls, marginal: Marginal, integrals: LevyIntegrals | None) -> Self:
         mass = marginal.mass
         if isinstance(marginal, Dirichlet):
             return cls(mass, _FADED + _TAIL / mass)
-        if sums is not None:
-            depth = jnp.logaddexp(0, sums.log_tilt(_TAIL / mass))
+        if integrals is not None:
+            depth = jnp.logaddexp(0, integrals.log_tilt(_TAIL / mass))
             log_cutoff = jnp.maximum(-_MARGIN - depth, GRID[0])
-            log_tail = jnp.interp(log_cutoff, GRID, sums.log_levy)
+            log_tail = jnp.interp(log_cutoff, GRID, integrals.log_levy)
             # The marginal's small weights are partly large jumps that have faded. The rest arrive small.
-            inflow = jnp.maximum(jnp.exp(sums.log_below(log_cutoff)) - jnp.exp(log_cutoff + log_tail), 0.0)
+            inflow = jnp.maximum(
+                jnp.exp(integrals.log_below(log_cutoff)) - jnp.exp(log_cutoff + log_tail), 0.0
+            )
             return cls(mass * jnp.exp(log_tail), _FADED + depth, log_cutoff, jnp.log(mass * inflow))
         discount = jnp.maximum(vars(marginal)["discount"], 1e-12)
         depth = jnp.log1p(discount * _TAIL / mass) / discount
@@ -56,13 +58,13 @@ class Arrivals(NamedTuple):
         log_inflow = log_scale + log_cutoff + jnp.log(series)
         return cls(jnp.exp(log_scale - cutoff), _FADED + depth, log_cutoff, log_inflow, discount)
 
-    def log_jump(self, sums: Sums | None, first: Array, second: Array) -> Array:
+    def log_jump(self, integrals: LevyIntegrals | None, first: Array, second: Array) -> Array:
         """From two uniforms."""
         excess = -elementary.log(first)
         if self.cutoff is None:
             return elementary.log(excess)
-        if sums is not None:
-            fall = lax.cummax(-jnp.asarray(sums.log_levy))
+        if integrals is not None:
+            fall = lax.cummax(-jnp.asarray(integrals.log_levy))
             return jnp.interp(jnp.interp(self.cutoff, GRID, fall) + excess, fall, GRID)
         # The tail J^-γ e^-J is a product of two tails, so the jump is the smaller of two draws.
         pareto = self.cutoff - elementary.log(second) / self.discount
@@ -75,11 +77,11 @@ def retained(marginal: Marginal, log_total: NDArray[Any], elapsed: Any) -> NDArr
     With A their weight then and B that of later arrivals, E[A / (A + B)] = E exp(-X B / A) for a unit
     exponential X, and B's Laplace transform is a ratio of two of the marginal's.
     """
-    sums = tables(marginal)
+    integrals = tables(marginal)
 
     def exponent(log_tilt: NDArray[Any]) -> NDArray[Any]:
-        if sums is not None:
-            return sums.exponent(log_tilt)
+        if integrals is not None:
+            return integrals.exponent(log_tilt)
         depth = np.logaddexp(0, log_tilt)
         return depth * special.exprel(np.minimum(getattr(marginal, "discount", 0.0) * depth, 500.0))
 

@@ -20,7 +20,7 @@ from jaxrj.jump.elementary import log
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.components import Component
 from jaxrj.measures.filtering.arrivals import Arrivals
-from jaxrj.measures.marginals.sums import Sums
+from jaxrj.measures.marginals.integrals import LevyIntegrals
 from jaxrj.priors.settings import replace
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
@@ -102,7 +102,12 @@ def _join(log_old: Array, log_new: Array) -> tuple[Array, Array, Array]:
 
 
 def _arrive(
-    stream: Stream, cloud: Cloud, arrivals: Arrivals, sums: Sums | None, elapsed: Array, boost: Array
+    stream: Stream,
+    cloud: Cloud,
+    arrivals: Arrivals,
+    integrals: LevyIntegrals | None,
+    elapsed: Array,
+    boost: Array,
 ) -> Cloud:
     """Add the atoms that arrived in the time elapsed. They are proposed up to `boost` times as often as the
     prior has them, and the particles' weights make up for it."""
@@ -120,7 +125,7 @@ def _arrive(
             turn, left, shares, counts, dust, log_total, spilled, log_weight = carry
             first, second, age, wait = turns.at(turn).uniforms_at(index, 4)
             is_due = left > 0
-            log_jump = jnp.where(is_due, own.log_jump(sums, first, second) - age * own_span, -jnp.inf)
+            log_jump = jnp.where(is_due, own.log_jump(integrals, first, second) - age * own_span, -jnp.inf)
             log_total, kept, new = _join(log_total, log_jump)
             smallest, least = jnp.argmin(shares, axis=0), shares.min(axis=0) * kept
             taken = (jnp.arange(slots)[:, None] == smallest) & (new > least)
@@ -215,7 +220,7 @@ def _allocate(
 
 
 def observe(
-    stream: Stream, cloud: Cloud, setting: Setting, sums: Sums | None, row: Row, refresh: Array
+    stream: Stream, cloud: Cloud, setting: Setting, integrals: LevyIntegrals | None, row: Row, refresh: Array
 ) -> tuple[Cloud, Outcome]:
     (y, x, gap, fitted) = row
     component = replace(setting.component, **fitted)
@@ -224,7 +229,7 @@ def observe(
     log_fresh = component.log_prior_predictive(y, [x])
     boost = jnp.where(is_seen, (1 + _surprise(cloud, component, log_fresh, y, x)) / 2, 1.0)
     cloud = _fade(cloud, setting.arrivals, elapsed)
-    cloud = _arrive(stream, cloud, setting.arrivals, sums, elapsed, jnp.fmax(boost, 1.0))
+    cloud = _arrive(stream, cloud, setting.arrivals, integrals, elapsed, jnp.fmax(boost, 1.0))
     log_density, chosen, moments = _weigh(cloud, component, log_fresh, y, x, stream.uniform(cloud.dust.shape))
     before = jnp.exp(cloud.log_weight)
     total, held, first, second = jnp.stack([jnp.ones_like(before), *moments]) @ before

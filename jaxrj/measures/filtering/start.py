@@ -13,7 +13,7 @@ from jaxrj.measures.filtering.cloud import Cloud
 from jaxrj.measures.filtering.result import Filtered, read
 from jaxrj.measures.intensities import log_intensity
 from jaxrj.measures.kernels import OrnsteinUhlenbeck
-from jaxrj.measures.marginals.sums import GRID, Sums
+from jaxrj.measures.marginals.integrals import GRID, LevyIntegrals
 from jaxrj.measures.model import DensityRegression
 from jaxrj.priors import LogUniform
 from jaxrj.priors.settings import integer, replace
@@ -44,8 +44,8 @@ def _slots(model: DensityRegression) -> int:
     """Enough for the atoms whose share usually passes `SPILL`, at the parameters' prior medians."""
     marginal = at(model, np.concatenate([part.free_near({}) for part in model.parts])).marginal
     log_intensity(model.kernel, marginal, 1, GRID[-1:])  # refuses a marginal that the kernel can't give
-    sums = Sums.of(marginal)
-    atoms = marginal.mass * sums.count_above(math.log(SPILL) - sums.log_tilt(1 / marginal.mass))
+    integrals = LevyIntegrals.of(marginal)
+    atoms = marginal.mass * integrals.count_above(math.log(SPILL) - integrals.log_tilt(1 / marginal.mass))
     return capacity(1.15 * atoms + 2)
 
 

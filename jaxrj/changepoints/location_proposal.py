@@ -1,6 +1,6 @@
 """Informed proposals for a location: a distribution on positions, restricted to any window in constant time.
 
-Each position holds a whole number of tickets, at least one, so the probabilities are exact and no
+Each position's weight is a whole number of units, at least one, so the probabilities are exact and no
 configuration is out of reach.
 """
 
@@ -16,44 +16,42 @@ from jaxrj.jump.padded import take
 _PER_POSITION = 8
 
 
-class Tickets(NamedTuple):
-    before: Any  # (size + 1,): how many tickets earlier positions hold
-    holder: Any  # the position of each ticket
+class LocationProposal(NamedTuple):
+    before: Any  # (size + 1,): the total weight of earlier positions
+    owner: Any  # the position that owns each unit of weight
 
     @classmethod
-    def of(cls, weights: NDArray[Any], size: int) -> "Tickets":
-        """Close to `weights`, plus an even share of one ticket in sixteen."""
+    def of(cls, weights: NDArray[Any], size: int) -> "LocationProposal":
+        """Close to `weights`, plus a sixteenth of the total spread evenly."""
         n = len(weights)
         spare = min(_PER_POSITION * size, 4 * _PER_POSITION * n) - n
         shares = np.cumsum(weights / (weights.sum() or 1.0) * 0.9375 + 0.0625 / n)
         before = np.zeros(size + 1, np.int32)
         before[1 : n + 1] = np.arange(1, n + 1) + np.minimum(shares * spare, spare).astype(np.int32)
-        holder = np.zeros(_PER_POSITION * size, np.int32)
-        holder[: before[n]] = np.repeat(np.arange(n, dtype=np.int32), np.diff(before[: n + 1]))
-        return cls(before, holder)
+        owner = np.zeros(_PER_POSITION * size, np.int32)
+        owner[: before[n]] = np.repeat(np.arange(n, dtype=np.int32), np.diff(before[: n + 1]))
+        return cls(before, owner)
 
     def _count(self, low: Array, high: Array) -> Array:
         return take(self.before, high + 1) - take(self.before, low)
 
-    def held(self, position: Array) -> Array:
+    def weight(self, position: Array) -> Array:
         return self._count(position, position).astype(float)
 
     def draw(self, uniform: Array, low: Array, high: Array) -> Array:
         """A position from `low` to `high` inclusive; an arbitrary one if there is none."""
-        return take(
-            self.holder, take(self.before, low) + (uniform * self._count(low, high)).astype(jnp.int32)
-        )
+        return take(self.owner, take(self.before, low) + (uniform * self._count(low, high)).astype(jnp.int32))
 
     def across(self, u: Array, v: Array, position: Array, low: Array, high: Array) -> Array:
-        """A position from `low` to `high` whose ticket tends to lie opposite one of `position`'s, with the
-        window's tickets in a ring. The turn is symmetric, so the odds are those of `draw`; but successive
+        """A position from `low` to `high` that tends to lie opposite `position`, with the
+        window's weights in a ring. The turn is symmetric, so the odds are those of `draw`; but successive
         draws are negatively correlated, which about halves the variance of a change's probability."""
         first, count, side = take(self.before, low), self._count(low, high), 2 * v - 1
         turn = 0.5 + 0.5 * side * (0.58 + 0.42 * side**8)
-        ticket = take(self.before, position) - first + u * self.held(position) + turn * count
-        return take(self.holder, first + jnp.where(ticket < count, ticket, ticket - count).astype(jnp.int32))
+        unit = take(self.before, position) - first + u * self.weight(position) + turn * count
+        return take(self.owner, first + jnp.where(unit < count, unit, unit - count).astype(jnp.int32))
 
     def probability(self, position: Array, low: Array, high: Array) -> Array:
         """Of drawing `position`: 0 outside the window."""
-        share = self.held(position) / self._count(low, high)
+        share = self.weight(position) / self._count(low, high)
         return jnp.where((low <= position) & (position <= high), share, 0.0)

@@ -1,7 +1,7 @@
 """Moves of one atom at a time: birth, death, and changes of its jump, its place and its component.
 
-A visit marks one atom, or with even odds none, and takes it out of the sums. Each move then leaves the law of
-(atoms, mark) invariant and costs one pass over the observations that its candidate reaches.
+An update marks one atom, or with even odds none, and takes it out of the sums. Each move then leaves the law
+of (atoms, mark) invariant and costs one pass over the observations that its candidate reaches.
 """
 
 from typing import Any, NamedTuple
@@ -14,13 +14,13 @@ from jax import Array, lax
 from jaxrj.jump import padded
 from jaxrj.jump.accept import decide, tempered
 from jaxrj.jump.stream import Stream
-from jaxrj.measures.sums import Mixture, Sums
+from jaxrj.measures.sums import KernelMixture, ObservationSums
 from jaxrj.measures.target import State, Tuning, each, row, with_row
 
 NAMES = ("birth", "death", "jump", "place", "atom")
 _BIRTH, _DEATH, _JUMP, _PLACE, _ATOM = range(5)
 _SCHEDULE = np.array([_BIRTH, _JUMP, _PLACE, _ATOM, _BIRTH], np.int32)  # a birth means a death if marked
-_HINTS = 4  # the most observations that a proposed component is fitted to
+_ANCHORS = 4  # the most observations that a proposed component is fitted to
 
 
 class Mark(NamedTuple):
@@ -40,47 +40,47 @@ def counted(kinds: int, kind: Array, accepted: Array) -> Array:
     return (jnp.arange(kinds) == kind)[:, None] & jnp.stack([accepted, True])[None, :]
 
 
-def _hints(stream: Stream, mixture: Mixture, place: Array) -> tuple[Array, list[Array], Array]:
+def _anchor_points(stream: Stream, mixture: KernelMixture, place: Array) -> tuple[Array, list[Array], Array]:
     """A few observations near a place, which depend on no atom's component: y, x, and which of them count."""
     target, process = mixture.target, mixture.process
     offset = noise(stream) / process.rates[0] / 2
     centre = process.nearest(place)[0] + (2 * jnp.abs(offset) if process.kernel.one_sided else offset)
     spread = jnp.exp(-2 * stream.uniform()) / process.rates[0]
     first, last = target.index_near(centre - spread), target.index_near(centre + spread, later=1)
-    index = first + (stream.uniform((_HINTS,)) * (last - first)).astype(jnp.int32)
+    index = first + (stream.uniform((_ANCHORS,)) * (last - first)).astype(jnp.int32)
     y, *x = (padded.take(array.reshape(-1), index) for array in (target.y, *target.x))
-    counts = jnp.arange(_HINTS) < stream.below(_HINTS + 1)
+    counts = jnp.arange(_ANCHORS) < stream.below(_ANCHORS + 1)
     if len(x) > 1:
         counts &= process.log_kernel(x, process.nearest(place)) > -2
     return y, x, counts
 
 
-def _fresh(stream: Stream, mixture: Mixture, place: Array, old: Array) -> tuple[Array, Array, Array]:
-    """A component drawn given the hints, and the log of prior over proposal for it and for the old one."""
+def _fresh(stream: Stream, mixture: KernelMixture, place: Array, old: Array) -> tuple[Array, Array, Array]:
+    """A component drawn given anchor points, and the log of prior over proposal for it and the old one."""
     component = mixture.component
     if not component.diffuse:
         return component.draw(stream, component.no_statistics(len(place))), jnp.float64(0), jnp.float64(0)
-    y, x, counts = _hints(stream, mixture, place)
+    y, x, counts = _anchor_points(stream, mixture, place)
     statistics = jnp.where(counts[None, :], jnp.stack(component.statistics(y, x)), 0.0).sum(axis=1)
     new, evidence = component.draw(stream, statistics), component.log_evidence(statistics)
     fits = [jnp.where(counts, component.log_density(own, y, x), 0.0).sum() for own in (new, old)]
     return new, evidence - fits[0], evidence - fits[1]
 
 
-def birth_odds(mixture: Mixture, log_jump: Array, others: Array) -> Array:
+def birth_odds(mixture: KernelMixture, log_jump: Array, others: Array) -> Array:
     """The log of the intensity of (τ, J) over its proposal density, and over the ways to mark the atom."""
     process = mixture.process
     share = process.mass * process.volume(process.reach(log_jump)) / (others + 1)
     return process.jumps.log_tail(process.row, process.cutoff) + jnp.log(share)
 
 
-def jump_odds(mixture: Mixture, new: Array, old: Array) -> Array:
+def jump_odds(mixture: KernelMixture, new: Array, old: Array) -> Array:
     jumps, form = mixture.process.jumps, mixture.process.row
     return jumps.log_density(form, new) - jumps.log_density(form, old)
 
 
 def _propose(
-    stream: Stream, mixture: Mixture, tuning: Tuning, kind: Array, atom: Array, others: Array
+    stream: Stream, mixture: KernelMixture, tuning: Tuning, kind: Array, atom: Array, others: Array
 ) -> tuple[Array, Array]:
     """A candidate, and Green's ratio without the likelihood."""
     process, component = mixture.process, mixture.component
@@ -128,14 +128,19 @@ def _propose(
     return jnp.concatenate([where, new_jump[None], new_own]), odds + own_odds
 
 
-def visit_atoms(
-    stream: Stream, mixture: Mixture, tuning: Tuning, state: State, sums: Sums, inverse_temperature: Array
-) -> tuple[State, Sums, Array, Array]:
-    """As many visits as the parameters call for: a number that followed the atoms' would bias it.
+def update_atoms(
+    stream: Stream,
+    mixture: KernelMixture,
+    tuning: Tuning,
+    state: State,
+    sums: ObservationSums,
+    inverse_temperature: Array,
+) -> tuple[State, ObservationSums, Array, Array]:
+    """As many updates as the parameters call for: a number that followed the atoms' would bias it.
     Returns the state, its sums, the table of `counted` moves, and whether the array overflowed."""
     process, streams, capacity = mixture.process, stream.fork(), len(state.atoms)
 
-    def visit(number: Array, live: Array, carry: Any) -> Any:
+    def update(number: Array, live: Array, carry: Any) -> Any:
         atoms, count, (sums, peaks), total, tally, overflow = carry
         stream = streams.at(number)
         marked, index = stream.uniform() < 0.5, stream.below(jnp.maximum(count, 1))
@@ -174,8 +179,8 @@ def visit_atoms(
         sums, total = mixture.add(sums, mark.atom, stays), total + mark.gain - gain
         return atoms, others + stays, (sums, peaks), total, tally, overflow | (mark.present & ~stays)
 
-    wanted = tuning.visits + jnp.minimum(process.expected(process.cutoff), 4 * tuning.visits)
-    visits = jnp.ceil(wanted / tuning.rounds).astype(jnp.int32)
+    wanted = tuning.atom_updates + jnp.minimum(process.expected(process.cutoff), 4 * tuning.atom_updates)
+    updates = jnp.ceil(wanted / tuning.rounds).astype(jnp.int32)
     peaks = jax.tree.map(jnp.zeros_like, sums)
     start = (
         state.atoms,
@@ -185,5 +190,5 @@ def visit_atoms(
         jnp.zeros((len(NAMES), 2), jnp.int32),
         False,
     )
-    atoms, count, (sums, _), total, tally, overflow = each(0, visits, visit, start)
+    atoms, count, (sums, _), total, tally, overflow = each(0, updates, update, start)
     return state._replace(atoms=atoms, count=count, loglikelihood=total), sums, tally, jnp.asarray(overflow)

@@ -1,4 +1,4 @@
-"""The collapsed moves. Each exchanges a few changes for more, or back, between two that stay.
+"""The collapsed sampler's local moves. Each replaces a few changes by more, or back, between two that stay.
 
 With the heights integrated out the state is discrete, so no move has a Jacobian. A move says how each side
 is proposed from the other; `sweep` does the rest.
@@ -10,21 +10,21 @@ from typing import Any, ClassVar, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrj.changepoints.tickets import Tickets
-from jaxrj.jump.walk import Shape
+from jaxrj.changepoints.location_proposal import LocationProposal
+from jaxrj.jump.walk import GaussianApproximation
 
 Changes = tuple[Array, ...]
 
 
 class Tuning(NamedTuple):
-    birth: Tickets  # where one more change would be accepted
-    presence: Tickets  # where changes are
-    doubt: Tickets  # where changes come and go
-    shape: Shape
-    schedule: Any  # (sweeps,): the exchanges of one step, by their index in EXCHANGES, padded with -1
+    birth: LocationProposal  # where one more change would be accepted
+    inclusion: LocationProposal  # by each position's inclusion probability: where changes are
+    capped_inclusion: LocationProposal  # by that probability, capped: where changes come and go
+    approximation: GaussianApproximation
+    schedule: Any  # (sweeps,): the moves of one step, by their index in LOCAL_MOVES, padded with -1
 
 
-class Exchange(abc.ABC):
+class LocalMove(abc.ABC):
     """One proposal in the window of positions from `low` to `high`, which both directions share. So they do
     `auxiliary`, which like `u` and `v` is uniform on (0, 1)."""
 
@@ -45,7 +45,7 @@ class Exchange(abc.ABC):
         """q(few | more) / q(more | few). It is infinite or NaN when `more` can't be proposed."""
 
 
-class Birth(Exchange):
+class Birth(LocalMove):
     """Birth and death of one change."""
 
     name, sizes = "birth/death", (0, 1)
@@ -57,7 +57,7 @@ class Birth(Exchange):
         return 1 / self.tuning.birth.probability(more[0], self.low, self.high)
 
 
-class Shift(Exchange):
+class Shift(LocalMove):
     """A new place for one change. The window is cut in three and the change stays in its part, so that
     proposals aren't wasted on the places that its neighbours favour."""
 
@@ -74,13 +74,13 @@ class Shift(Exchange):
         return low, jnp.where(right, self.high, jnp.where(left, inner_low - 1, inner_high))
 
     def draw_more(self, few: Changes, u: Array, v: Array) -> Changes:
-        return (self.tuning.presence.across(u, v, few[0], *self._part(few[0])),)
+        return (self.tuning.inclusion.across(u, v, few[0], *self._part(few[0])),)
 
     def odds(self, few: Changes, more: Changes) -> Array:
-        return self.tuning.presence.held(few[0]) / self.tuning.presence.held(more[0])
+        return self.tuning.inclusion.weight(few[0]) / self.tuning.inclusion.weight(more[0])
 
 
-class _Reaching(Exchange):
+class _Reaching(LocalMove):
     """A move on two changes at most `reach` from an anchor: 1, 8, 64 or any distance."""
 
     def __init__(self, auxiliary: Array, tuning: Tuning, low: Array, high: Array) -> None:
@@ -98,11 +98,11 @@ class Pair(_Reaching):
         return first + 1, jnp.minimum(first + self.reach, self.high)
 
     def draw_more(self, few: Changes, u: Array, v: Array) -> Changes:
-        first = self.tuning.doubt.draw(u, self.low, self.high - 1)
-        return first, self.tuning.doubt.draw(v, *self._after(first))
+        first = self.tuning.capped_inclusion.draw(u, self.low, self.high - 1)
+        return first, self.tuning.capped_inclusion.draw(v, *self._after(first))
 
     def odds(self, few: Changes, more: Changes) -> Array:
-        chance = self.tuning.doubt.probability
+        chance = self.tuning.capped_inclusion.probability
         return 1 / (chance(more[0], self.low, self.high - 1) * chance(more[1], *self._after(more[0])))
 
 
@@ -117,17 +117,17 @@ class Split(_Reaching):
 
     def draw_more(self, few: Changes, u: Array, v: Array) -> Changes:
         left, right = self._sides(few[0])
-        return self.tuning.doubt.draw(u, *left), self.tuning.doubt.draw(v, *right)
+        return self.tuning.capped_inclusion.draw(u, *left), self.tuning.capped_inclusion.draw(v, *right)
 
     def draw_few(self, more: Changes, u: Array) -> Changes:
-        return (self.tuning.presence.draw(u, more[0], more[1]),)
+        return (self.tuning.inclusion.draw(u, more[0], more[1]),)
 
     def odds(self, few: Changes, more: Changes) -> Array:
         left, right = self._sides(few[0])
-        forward = self.tuning.doubt.probability(more[0], *left) * self.tuning.doubt.probability(
-            more[1], *right
-        )
-        return self.tuning.presence.probability(few[0], more[0], more[1]) / forward
+        forward = self.tuning.capped_inclusion.probability(
+            more[0], *left
+        ) * self.tuning.capped_inclusion.probability(more[1], *right)
+        return self.tuning.inclusion.probability(few[0], more[0], more[1]) / forward
 
 
-EXCHANGES: tuple[type[Exchange], ...] = (Birth, Shift, Pair, Split)
+LOCAL_MOVES: tuple[type[LocalMove], ...] = (Birth, Shift, Pair, Split)

@@ -14,7 +14,7 @@ _LOG_WIDTHS = np.log(np.diff(_EDGES))
 _LOG_TILTS = 3 * np.sinh(np.linspace(np.arcsinh(-20), np.arcsinh(73), 257))
 
 
-class Sums(NamedTuple):
+class LevyIntegrals(NamedTuple):
     """Lookups take NumPy or JAX arrays."""
 
     log_levy: NDArray[Any]  # on `GRID`
