@@ -21,7 +21,7 @@ from numpyro import distributions
 
 import jaxrj
 from jaxrj import components
-from jaxrj.run.diagnostics import effective_sample_size, superchains
+from jaxrj.results.diagnostics import effective_sample_size, superchains
 
 X, Y = np.array([0.1, 0.5, 0.5, 0.9]), np.array([0.1, 0.5, 0.06, 0.66])
 STICKS = 20

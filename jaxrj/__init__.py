@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from jaxrj.custom.model import Model
     from jaxrj.files import read_columns, read_groups, read_series
     from jaxrj.loading import load
-    from jaxrj.measures.correlation import autocorrelation, correlation
     from jaxrj.measures.filtering import particle_filter
-    from jaxrj.measures.intensities import intensity
     from jaxrj.measures.model import DensityRegression
+    from jaxrj.measures.prior.correlation import autocorrelation, correlation
+    from jaxrj.measures.prior.intensities import intensity
     from jaxrj.run.algorithm import algorithm
     from jaxrj.run.driver import ConvergenceWarning, sample
     from jaxrj.run.many import sample_many
@@ -37,12 +37,12 @@ _HOMES = {
     "Interrupted": "run.run",
     "Model": "custom.model",
     "algorithm": "run.algorithm",
-    "autocorrelation": "measures.correlation",
+    "autocorrelation": "measures.prior.correlation",
     "calibrate": "studies.calibration",
     "check_move": "custom.check",
-    "correlation": "measures.correlation",
+    "correlation": "measures.prior.correlation",
     "exact": "changepoints.exact",
-    "intensity": "measures.intensities",
+    "intensity": "measures.prior.intensities",
     "load": "loading",
     "particle_filter": "measures.filtering",
     "read_columns": "files",

@@ -1,4 +1,4 @@
 """Kernels for `DensityRegression`."""
 
-from jaxrj.measures.kernels import *  # noqa: F403
-from jaxrj.measures.kernels import __all__  # noqa: F401
+from jaxrj.measures.prior.kernels import *  # noqa: F403
+from jaxrj.measures.prior.kernels import __all__  # noqa: F401

@@ -5,7 +5,7 @@ import os
 import zipfile
 from typing import Any
 
-from jaxrj.run import storage
+from jaxrj.results import storage
 from jaxrj.run.checkpoint import SavedDraws
 
 # Importing a kind's modules also defines the settings that its files name.

@@ -1,4 +1,4 @@
 """Marginals for `DensityRegression`."""
 
-from jaxrj.measures.marginals import *  # noqa: F403
-from jaxrj.measures.marginals import __all__  # noqa: F401
+from jaxrj.measures.prior.marginals import *  # noqa: F403
+from jaxrj.measures.prior.marginals import __all__  # noqa: F401

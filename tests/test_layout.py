@@ -16,19 +16,10 @@ FILES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
     for path in ROOT.rglob("*.py")
 }
-LAYERS = {"priors": 0, "files": 0, "jump": 1, "run": 2, "changepoints": 3, "measures": 3, "custom": 3}
-LAYERS |= {"studies": 4, "plots": 5, "cli": 6}
-SAMPLERS = (
-    "*.sampler",
-    "*.sampler.*",
-    "*problem",
-    "*.filtering*",
-    "*.plain",
-    "*.collapsed",
-    "*.green",
-    "*.smoother",
-)
-WITHOUT_SAMPLER = ("*.description", "*.families*", "*.kernels*", "*.marginals*", "*.components*", "*.exact*")
+LAYERS = {"priors": 0, "files": 0, "jump": 1, "results": 2, "run": 3}
+LAYERS |= {"changepoints": 4, "measures": 4, "custom": 4, "studies": 5, "plots": 6, "cli": 7}
+SAMPLERS = ("*.sampler*", "*problem", "*.filtering*", "*.structural.plain")
+WITHOUT_SAMPLER = ("*.description", "*.families*", "measures.prior*", "*.components*", "*.exact*")
 
 
 def imports(path):

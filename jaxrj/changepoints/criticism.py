@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxrj.changepoints.families.criticism import faults
-from jaxrj.run.caveats import noted
+from jaxrj.results.caveats import noted
 
 FAR_SCORE = 4.72  # where the fences in `outliers` stand for standard normal residuals
 _GENERAL = (

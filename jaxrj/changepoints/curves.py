@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.run.record import Arrays
+from jaxrj.results.record import Arrays
 
 _OWN = {"slopes": "slope", "sds": "noise", "roughness": "noise", "before": "", "after": "", "touched": ""}
 _MOST_SEGMENTS = 2**21

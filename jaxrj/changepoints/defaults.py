@@ -11,7 +11,7 @@ from jaxrj.changepoints.families import Family, Response, Structural
 from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.structural import pilot
 from jaxrj.priors.settings import replace
-from jaxrj.run.caveats import noted
+from jaxrj.results.caveats import noted
 
 LONGEST = 2**16  # rows: past this the general model takes many minutes, and must be named
 _PLAIN = Structural(

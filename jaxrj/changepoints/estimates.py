@@ -12,8 +12,8 @@ from jaxrj.changepoints.changes import Changes, Events, find, minor
 from jaxrj.changepoints.curves import Curves
 from jaxrj.changepoints.structural.results import by_column
 from jaxrj.priors.settings import number
+from jaxrj.results.fit import Fit
 from jaxrj.run import inputs
-from jaxrj.run.fit import Fit
 
 _NEWEST = 3  # points
 

@@ -9,7 +9,7 @@ from jaxrj.changepoints.choice import for_each_column
 from jaxrj.changepoints.description import ChangepointDescription
 from jaxrj.changepoints.families import Family, Structural
 from jaxrj.changepoints.observations import read
-from jaxrj.changepoints.problem import ChangepointProblem
+from jaxrj.changepoints.sampler.problem import ChangepointProblem
 from jaxrj.changepoints.simulate import simulate_series
 from jaxrj.changepoints.structural.plain_problem import PlainProblem
 from jaxrj.changepoints.structural.problem import StructuralProblem

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from jaxrj.changepoints.estimates import Estimates
 from jaxrj.changepoints.families.base import Series
+from jaxrj.results.record import Arrays
 from jaxrj.run import inputs
-from jaxrj.run.record import Arrays
 
 _MOST_DRAWS, _FEWEST_DRAWS, _MOST_VALUES = 4096, 256, 2**25
 

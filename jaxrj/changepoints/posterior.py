@@ -13,9 +13,9 @@ from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.fit import ChangepointFit
 from jaxrj.changepoints.target import Target
 from jaxrj.priors.arrays import namespace
-from jaxrj.run.diagnostics import Diagnostics
+from jaxrj.results.diagnostics import Diagnostics
+from jaxrj.results.record import Arrays
 from jaxrj.run.inputs import as_numbers, bucket
-from jaxrj.run.record import Arrays
 
 _SMALLEST_SIZE = 2**14  # every shorter series shares one compiled program
 

@@ -10,9 +10,9 @@ from jaxrj.changepoints.estimates import Estimates
 from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.structural import results
 from jaxrj.changepoints.structural.design import Design
+from jaxrj.results.record import Arrays
 from jaxrj.run import inputs
 from jaxrj.run.frames import as_pandas
-from jaxrj.run.record import Arrays
 
 _SEGMENTATIONS = 250
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxrj.changepoints.changes import Change, Changes
 from jaxrj.changepoints.estimates import Estimates
-from jaxrj.run import text
+from jaxrj.results import text
 
 _MOST_NAMED = 4  # columns in a row of the table
 

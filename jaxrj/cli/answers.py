@@ -8,7 +8,8 @@ import numpy as np
 
 from jaxrj.cli.reading import gap_count
 from jaxrj.cli.reports import Report
-from jaxrj.run import inputs, text
+from jaxrj.results import text
+from jaxrj.run import inputs
 
 _MOST_ROWS = 30
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxrj.cli.process import say, warn
-from jaxrj.run.atomic import replacing
+from jaxrj.results.atomic import replacing
 
 _FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".eps")
 

@@ -9,7 +9,7 @@ from jaxrj.files import Series as Series
 from jaxrj.files import read_columns as read_columns
 from jaxrj.files import read_groups as read_groups
 from jaxrj.files import read_series as read_series
-from jaxrj.run import text
+from jaxrj.results import text
 
 
 def gap_count(y: np.ndarray) -> int:

@@ -12,10 +12,11 @@ from jaxrj.custom import densities
 from jaxrj.jump import compiled
 from jaxrj.jump.runtime import double_precision
 from jaxrj.priors.settings import integer, replace
-from jaxrj.run import inputs, text
-from jaxrj.run.caveats import noted
-from jaxrj.run.fit import Fit
-from jaxrj.run.record import Arrays
+from jaxrj.results import text
+from jaxrj.results.caveats import noted
+from jaxrj.results.fit import Fit
+from jaxrj.results.record import Arrays
+from jaxrj.run import inputs
 
 if TYPE_CHECKING:
     import xarray

@@ -15,9 +15,9 @@ from jaxrj.custom.target import Data, Position, Target
 from jaxrj.custom.tuning import first_tuning, retune
 from jaxrj.jump.stream import Stream
 from jaxrj.priors.arrays import namespace
-from jaxrj.run.diagnostics import Diagnostics
+from jaxrj.results.diagnostics import Diagnostics
+from jaxrj.results.record import Arrays, Record
 from jaxrj.run.protocol import Ensemble, Observation, Plan
-from jaxrj.run.record import Arrays, Record
 
 _CANDIDATES = 16  # draws from the prior, of which a superchain starts at the best
 _COSTLY = 2048  # k_max × data size from which shorter arrays repay their compilation

@@ -6,9 +6,9 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
+from jaxrj.results.record import Arrays
 from jaxrj.run import inputs
 from jaxrj.run.frames import as_pandas
-from jaxrj.run.record import Arrays
 
 
 def _is_array(node: Any) -> bool:

@@ -17,8 +17,8 @@ from jaxrj.custom.updates import HMCParameters, MixtureProposal
 from jaxrj.jump import compiled
 from jaxrj.jump.mixture import Covariance, StudentMixture, fit_mixture
 from jaxrj.jump.stream import Stream
-from jaxrj.run.diagnostics import batch_means_ess
-from jaxrj.run.record import Record
+from jaxrj.results.diagnostics import batch_means_ess
+from jaxrj.results.record import Record
 
 _POINTS = 1536  # the most that a mixture is fitted to
 _MERGES = 384  # tried at each adaptation

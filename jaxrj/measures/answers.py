@@ -13,8 +13,8 @@ from jaxrj.jump import compiled
 from jaxrj.jump.runtime import double_precision
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.components import Component
+from jaxrj.measures.components.base import MOST_RELATIVE
 from jaxrj.measures.predictive import Predictive, levelled, log_background, pick, unheld_weight, weight
-from jaxrj.measures.sums import MOST_RELATIVE
 
 _ENTRIES = 2**21  # of a temporary array
 

@@ -6,9 +6,9 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from jaxrj.measures.components import Component, Linear, Volatility
-from jaxrj.measures.kernels import Box, Gaussian, Kernel, OrnsteinUhlenbeck
-from jaxrj.measures.marginals import Dirichlet, Marginal
 from jaxrj.measures.parts import Part
+from jaxrj.measures.prior.kernels import Box, Gaussian, Kernel, OrnsteinUhlenbeck
+from jaxrj.measures.prior.marginals import Dirichlet, Marginal
 from jaxrj.priors.settings import replace
 from jaxrj.run import inputs
 from jaxrj.run.simulation import design

@@ -12,11 +12,12 @@ from scipy import special
 
 from jaxrj.measures import answers, queries
 from jaxrj.measures.description import covariates
-from jaxrj.measures.jumps import Jumps
 from jaxrj.measures.predictive import Predictive
+from jaxrj.measures.prior.jumps import Jumps
 from jaxrj.priors.settings import integer, replace
-from jaxrj.run import inputs, text
-from jaxrj.run.fit import Fit
+from jaxrj.results import text
+from jaxrj.results.fit import Fit
+from jaxrj.run import inputs
 
 if TYPE_CHECKING:
     import xarray

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxrj.measures.description import DensityDescription, covariates
-from jaxrj.measures.problem import DensityProblem
+from jaxrj.measures.sampler.problem import DensityProblem
 from jaxrj.measures.simulate import simulate_measures
 from jaxrj.priors.settings import settings
 from jaxrj.run import inputs

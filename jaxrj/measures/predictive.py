@@ -20,8 +20,8 @@ from jaxrj.jump.elementary import namespace
 from jaxrj.jump.padded import widen
 from jaxrj.jump.runtime import double_precision
 from jaxrj.measures.components import Component
-from jaxrj.measures.jumps import TOP, Jumps
-from jaxrj.measures.process import Process
+from jaxrj.measures.prior.jumps import TOP, Jumps
+from jaxrj.measures.prior.process import Process
 from jaxrj.run.inputs import bucket
 
 _DRAWS, _POINTS = 256, 128  # that are computed on together

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from jaxrj.jump import compiled
 from jaxrj.jump.runtime import double_precision
 from jaxrj.jump.stream import Stream
-from jaxrj.measures import scatter
 from jaxrj.measures.components import Component
 from jaxrj.measures.description import DensityDescription, covariates
+from jaxrj.measures.prior import scatter
 from jaxrj.priors import Prior
 from jaxrj.priors.settings import integer
 from jaxrj.run import inputs

@@ -13,7 +13,7 @@ from jaxrj.measures.description import covariates
 from jaxrj.plots import series, style
 from jaxrj.plots.maps import plot_maps
 from jaxrj.priors.settings import choice, number
-from jaxrj.run import text
+from jaxrj.results import text
 
 if TYPE_CHECKING:
     from jaxrj.measures.fit import DensityFit

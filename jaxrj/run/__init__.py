@@ -1,1 +1,1 @@
-"""The driver that runs every model: warm-up, stopping, growth of capacity, diagnostics and the base fit."""
+"""The driver that runs every model: warm-up, stopping, growth of capacity, checkpoints and devices."""

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxrj.jump.runtime import double_precision
+from jaxrj.results.record import Record
 from jaxrj.run.chunk import Block, Output, bytes_needed, size_of
 from jaxrj.run.machine import Machine, largest_batch
 from jaxrj.run.protocol import NAN_REMEDY, Ensemble, Observation, Problem
-from jaxrj.run.record import Record
 
 _ROUND_SECONDS = 0.25  # how long blocks run between meetings, for progress, overflow and interrupts
 _LONGEST_SECONDS = 2.0  # a chunk of slow steps is cut to about this

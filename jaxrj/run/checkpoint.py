@@ -16,11 +16,11 @@ import numpy as np
 
 from jaxrj.jump import compiled
 from jaxrj.priors.settings import encode
-from jaxrj.run import atomic
+from jaxrj.results import atomic
+from jaxrj.results.record import Arrays, Record
 from jaxrj.run.chains import Chains
 from jaxrj.run.frames import as_pandas
 from jaxrj.run.protocol import Ensemble
-from jaxrj.run.record import Arrays, Record
 from jaxrj.run.schedule import Request, Stage
 
 FORMAT = 1

@@ -10,9 +10,9 @@ import jax
 from jax.extend.backend import get_default_device
 
 from jaxrj.jump.compiled import serial_device
+from jaxrj.results.diagnostics import SUPERCHAINS
 from jaxrj.run import hosts
 from jaxrj.run.chunk import run_chunk
-from jaxrj.run.diagnostics import SUPERCHAINS
 from jaxrj.run.limits import cores
 from jaxrj.run.protocol import Plan, Sampler
 

@@ -16,8 +16,8 @@ from jaxrj.jump.accept import JumpInfo
 from jaxrj.jump.stream import Stream
 
 if TYPE_CHECKING:
-    from jaxrj.run.diagnostics import Diagnostics
-    from jaxrj.run.record import Record
+    from jaxrj.results.diagnostics import Diagnostics
+    from jaxrj.results.record import Record
 
 NAN_REMEDY = (
     "Return -inf where a state is impossible, and guard each division and logarithm, k = 0 included "

@@ -13,15 +13,15 @@ import numpy as np
 
 from jaxrj.jump.runtime import double_precision
 from jaxrj.priors.settings import number
+from jaxrj.results.diagnostics import SUPERCHAINS, Diagnostics, diagnose, superchains
+from jaxrj.results.record import Record
 from jaxrj.run.chains import Chains, observed_shapes
 from jaxrj.run.checkpoint import Checkpoint
 from jaxrj.run.chunk import size_of
-from jaxrj.run.diagnostics import SUPERCHAINS, Diagnostics, diagnose, superchains
 from jaxrj.run.limits import host_memory
 from jaxrj.run.machine import Machine
 from jaxrj.run.progress import Report, silent
 from jaxrj.run.protocol import Ensemble, Problem
-from jaxrj.run.record import Record
 from jaxrj.run.schedule import Decision, Request, Schedule, Stage
 from jaxrj.run.tempering import tempered
 

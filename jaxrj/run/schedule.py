@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxrj.priors.settings import choice, integer
-from jaxrj.run.diagnostics import Diagnostics
+from jaxrj.results.diagnostics import Diagnostics
 from jaxrj.run.protocol import Plan
 
 _FAR = 5.0  # draws this many times short of enough become warm-up: retuning is worth more than they are

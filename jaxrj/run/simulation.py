@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from jaxrj.jump.runtime import double_precision
 from jaxrj.priors.counts import COUNT_NAMES, CountPrior
 from jaxrj.priors.settings import integer, number
+from jaxrj.results.record import Arrays
 from jaxrj.run import inputs
-from jaxrj.run.record import Arrays
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,9 +10,9 @@ from jax import Array
 
 from jaxrj.jump.stream import Stream
 from jaxrj.jump.tempering import first_ladder, respace, swap
-from jaxrj.run.diagnostics import Diagnostics
+from jaxrj.results.diagnostics import Diagnostics
+from jaxrj.results.record import Record
 from jaxrj.run.protocol import Ensemble, Observation, Problem, Sampler, StepInfo
-from jaxrj.run.record import Record
 
 RUNGS = 12
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxrj.priors.settings import integer
-from jaxrj.run import text
+from jaxrj.results import text
 from jaxrj.run.progress import progress_bar
 from jaxrj.run.simulation import simulate
 from jaxrj.studies.batches import SIZE, batches, check_sampling, digest, fit_each, seed_for

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 
 from jaxrj.priors.settings import encode
-from jaxrj.run import atomic
+from jaxrj.results import atomic
 
 FORMAT = 1
 

@@ -18,8 +18,8 @@ from jaxrj.custom import trees
 from jaxrj.jump import compiled
 from jaxrj.jump.padded import widen
 from jaxrj.jump.runtime import double_precision
+from jaxrj.results.record import Arrays
 from jaxrj.run import inputs
-from jaxrj.run.record import Arrays
 from jaxrj.run.simulation import Truth
 
 DRAWS = 63

@@ -12,7 +12,7 @@ import xarray
 import jaxrj
 from jaxrj.changepoints.fit import ChangepointFit
 from jaxrj.priors.settings import replace
-from jaxrj.run.diagnostics import Diagnostics
+from jaxrj.results.diagnostics import Diagnostics
 
 DRAWS, N = 2000, 200
 

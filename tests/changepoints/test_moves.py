@@ -15,9 +15,9 @@ from scipy import stats
 
 import jaxrj
 from jaxrj import families, priors
-from jaxrj.changepoints import collapsed, green
-from jaxrj.changepoints.local_moves import LOCAL_MOVES
-from jaxrj.changepoints.location_proposal import LocationProposal
+from jaxrj.changepoints.sampler import collapsed, green
+from jaxrj.changepoints.sampler.local_moves import LOCAL_MOVES
+from jaxrj.changepoints.sampler.location_proposal import LocationProposal
 from jaxrj.jump import walk
 from jaxrj.jump.padded import widen
 from tests.changepoints import oracle

@@ -7,7 +7,7 @@ import pytest
 
 import jaxrj
 from jaxrj import families, priors
-from jaxrj.changepoints.problem import ChangepointProblem
+from jaxrj.changepoints.sampler.problem import ChangepointProblem
 from tests.changepoints import oracle
 from tests.changepoints.oracle import WORKED, total_variation
 

@@ -102,7 +102,7 @@ def test_one_output_that_fails_does_not_stop_the_other(run, stepped, monkeypatch
     def fail(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("jaxrj.run.storage.write", fail)
+    monkeypatch.setattr("jaxrj.results.storage.write", fail)
     result = run("changepoints", stepped, "--save", "fit.nc", "--plot", "fit.svg", status=2)
     assert "fit.nc can't be written: No space left" in result.stderr
     assert Path("fit.svg").read_text().rstrip().endswith("</svg>")

@@ -8,7 +8,7 @@ from scipy import integrate, stats
 
 import jaxrj
 from jaxrj.jump.stream import key_of
-from jaxrj.measures.smoother import Smoother
+from jaxrj.measures.sampler.smoother import Smoother
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxrj.ConvergenceWarning")
 

@@ -11,8 +11,8 @@ import pytest
 import jaxrj
 from experiments.density_joint import CAPACITY, Experiment, cases, redraw, sweep
 from jaxrj import components, kernels, marginals, priors
-from jaxrj.measures import allocations, atom_updates, parameters
-from jaxrj.measures.smoother import Smoother
+from jaxrj.measures.sampler import allocations, atom_updates, parameters
+from jaxrj.measures.sampler.smoother import Smoother
 from jaxrj.priors.settings import settings
 
 LIMIT = 4.0  # standard errors; about 70 comparisons are made, so a right sampler fails once in 200

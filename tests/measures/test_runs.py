@@ -6,7 +6,7 @@ from scipy import stats
 
 import jaxrj
 from jaxrj import components, kernels, marginals, priors
-from jaxrj.measures import problem
+from jaxrj.measures.sampler import problem
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxrj.ConvergenceWarning")
 

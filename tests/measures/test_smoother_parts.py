@@ -9,8 +9,8 @@ import jaxrj
 from jaxrj import components, kernels, marginals, priors
 from jaxrj.jump import compiled
 from jaxrj.jump.stream import Stream
-from jaxrj.measures.jumps import LOST_TIES, Jumps
-from jaxrj.measures.process import Process
+from jaxrj.measures.prior.jumps import LOST_TIES, Jumps
+from jaxrj.measures.prior.process import Process
 from jaxrj.priors.settings import replace
 
 Y, X = np.array([0.4, -1.0, 0.0]), np.array([[0.3, -0.8, 1.1]])

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import jaxrj
 from jaxrj.changepoints.fit import ChangepointFit
-from jaxrj.run.diagnostics import Diagnostics
+from jaxrj.results.diagnostics import Diagnostics
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from jaxrj.run.diagnostics import (
+from jaxrj.results.diagnostics import (
     _drift,
     batch_means_ess,
     diagnose,
@@ -11,7 +11,7 @@ from jaxrj.run.diagnostics import (
     nested_rhat,
     superchains,
 )
-from jaxrj.run.record import Record
+from jaxrj.results.record import Record
 
 SUPERCHAIN = np.arange(128) // 8
 

@@ -9,7 +9,7 @@ import pytest
 import xarray
 
 import jaxrj
-from jaxrj.run import atomic
+from jaxrj.results import atomic
 from tests.run.toy import Walk
 
 

@@ -10,8 +10,8 @@ from jaxrj.jump.accept import decide
 from jaxrj.jump.padded import widen
 from jaxrj.jump.stream import Stream
 from jaxrj.priors.settings import settings
+from jaxrj.results.fit import Fit
 from jaxrj.run import inputs
-from jaxrj.run.fit import Fit
 from jaxrj.run.protocol import Ensemble, Observation, Plan, StepInfo
 
 

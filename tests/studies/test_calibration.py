@@ -8,7 +8,7 @@ import pytest
 
 import jaxrj
 from jaxrj import components, families, kernels, marginals, priors
-from jaxrj.changepoints.collapsed import Collapsed
+from jaxrj.changepoints.sampler.collapsed import Collapsed
 from jaxrj.changepoints.target import Target
 from jaxrj.studies import batches
 from jaxrj.studies.calibration import rank
@@ -48,7 +48,7 @@ def test_a_right_sampler_passes_and_a_broken_ratio_is_flagged(monkeypatch):
     monkeypatch.setattr(
         Target, "count_ratio", lambda self, new, old: usual(self, new, old) + 0.7 * (new - old)
     )
-    monkeypatch.setattr("jaxrj.changepoints.problem.Collapsed", Recompiled)
+    monkeypatch.setattr("jaxrj.changepoints.sampler.problem.Collapsed", Recompiled)
     broken = jaxrj.calibrate(MODEL, 16, 96, **run)
     assert not broken.passed
     assert broken.p_values["k"] < 1e-4

@@ -18,8 +18,8 @@ from jaxrj.changepoints.posterior import Posterior
 from jaxrj.changepoints.target import Target
 from jaxrj.jump.runtime import double_precision
 from jaxrj.priors.settings import integer
+from jaxrj.results.diagnostics import Diagnostics
 from jaxrj.run import inputs
-from jaxrj.run.diagnostics import Diagnostics
 
 LONGEST = (5000, 5000, 5000, 2000, 300)  # observed points, by the number of learnt shared parameters
 _DRAWS = 4000

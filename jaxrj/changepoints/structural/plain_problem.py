@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 
 from jaxrj.changepoints import location_weights
 from jaxrj.changepoints.families.tables import prefix_sums
-from jaxrj.changepoints.starts import resize
+from jaxrj.changepoints.sampler.starts import resize
 from jaxrj.changepoints.structural.plain import BLOCKS, PlainData, PlainSampler, PlainState
 from jaxrj.changepoints.structural.problem import StructuralProblem
 from jaxrj.changepoints.structural.state import OWN, NoiseMixture, State
 from jaxrj.jump.padded import widen
 from jaxrj.priors.arrays import namespace
+from jaxrj.results.record import Arrays, Record
 from jaxrj.run.protocol import Ensemble, Plan
-from jaxrj.run.record import Arrays, Record
 
 _ANYWHERE = 8  # candidates a step that are spread evenly
 _NEARBY = 5  # and about how many near each change

@@ -19,10 +19,10 @@ from jaxrj.changepoints.structural.state import OWN, SHARED, ChangePrior, Data, 
 from jaxrj.jump.padded import widen
 from jaxrj.jump.stream import Stream
 from jaxrj.priors.arrays import namespace
-from jaxrj.run.diagnostics import Diagnostics
+from jaxrj.results.diagnostics import Diagnostics
+from jaxrj.results.record import Arrays, Record
 from jaxrj.run.inputs import as_numbers, bucket
 from jaxrj.run.protocol import Ensemble, Observation, Plan
-from jaxrj.run.record import Arrays, Record
 
 _WORK = 5.5e6  # after which a run gives up: under 30 CPU seconds for two blocks of chains
 _LARGE = 5000  # values, past which it is given longer

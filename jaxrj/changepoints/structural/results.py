@@ -13,7 +13,7 @@ from jaxrj.changepoints.structural.design import Design
 from jaxrj.changepoints.structural.noise import trimmed_variance
 from jaxrj.changepoints.structural.state import SHARED, State
 from jaxrj.priors.arrays import namespace
-from jaxrj.run.record import Arrays
+from jaxrj.results.record import Arrays
 
 _CHECKED_DRAWS = 5
 _PLACES = 32

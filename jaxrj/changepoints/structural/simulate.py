@@ -12,7 +12,7 @@ from jaxrj.changepoints.structural.design import Design
 from jaxrj.changepoints.structural.noise import SHAPE
 from jaxrj.changepoints.structural.results import Units
 from jaxrj.changepoints.structural.state import BLOCK, SHARED, SHOCK_PROBABILITIES, NoiseMixture, State
-from jaxrj.run.record import Arrays
+from jaxrj.results.record import Arrays
 
 
 def _marks(rng: np.random.Generator, design: Design, count: int) -> NDArray[Any]:

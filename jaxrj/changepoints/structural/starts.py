@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints.starts import resize
+from jaxrj.changepoints.sampler.starts import resize
 from jaxrj.changepoints.structural import pilot
 from jaxrj.changepoints.structural.design import Design
 from jaxrj.changepoints.structural.state import BLOCK, OWN, SHARED, SHOCK_PROBABILITIES, NoiseMixture, State
@@ -155,9 +155,8 @@ class Starts:
 
         n, first, level = self.design.n, self.first, self.first.level.copy()
         changes = signal.find_peaks(self.steps.max(axis=1), 1.5 + 3 * parsimony, distance=_SIDE)[0]
-        cost = (1.5 + parsimony) * np.log(
-            n / (len(changes) + 1) * self.design.spread
-        )  # of two changes, roughly
+        # Of two changes, roughly.
+        cost = (1.5 + parsimony) * np.log(n / (len(changes) + 1) * self.design.spread)
         for gain, start, end, column, height in self.bursts:
             if gain > cost[column]:
                 level[start:end, column] += height

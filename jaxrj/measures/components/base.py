@@ -14,6 +14,7 @@ from jaxrj.jump.stream import Stream
 from jaxrj.measures.parts import Part
 
 LOG_TWO_PI = math.log(2 * math.pi)
+MOST_RELATIVE = 300.0  # the most that an atom's log density may pass the prior predictive's
 type Vector = Sequence[Any] | Array | NDArray[Any]
 
 

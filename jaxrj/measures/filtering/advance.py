@@ -15,8 +15,8 @@ from jaxrj.jump.runtime import double_precision
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.filtering.arrivals import Arrivals, tables
 from jaxrj.measures.filtering.cloud import Cloud, Outcome, Row, Setting, observe
-from jaxrj.measures.marginals.integrals import LevyIntegrals
 from jaxrj.measures.model import DensityRegression
+from jaxrj.measures.prior.marginals.integrals import LevyIntegrals
 from jaxrj.priors.settings import replace
 
 SPILL = 1e-3  # slots are added once the smallest atom that a particle holds has this share, on average

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from scipy import special
 
 from jaxrj.jump import elementary
-from jaxrj.measures.marginals import NGG, Dirichlet, Marginal
-from jaxrj.measures.marginals.integrals import GRID, LevyIntegrals
+from jaxrj.measures.prior.marginals import NGG, Dirichlet, Marginal
+from jaxrj.measures.prior.marginals.integrals import GRID, LevyIntegrals
 
 _TAIL, _MARGIN = 6.0, 3.5  # the cutoff is e^-_MARGIN of a normaliser that is undercut about once in e^_TAIL
 _FADED = 8.0  # weights this far below that normaliser, in logs, are never missed

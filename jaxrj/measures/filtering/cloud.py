@@ -20,7 +20,7 @@ from jaxrj.jump.elementary import log
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.components import Component
 from jaxrj.measures.filtering.arrivals import Arrivals
-from jaxrj.measures.marginals.integrals import LevyIntegrals
+from jaxrj.measures.prior.marginals.integrals import LevyIntegrals
 from jaxrj.priors.settings import replace
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)

@@ -17,10 +17,11 @@ from jaxrj.measures.filtering.cloud import Cloud, Outcome, Row
 from jaxrj.measures.filtering.forecast import Forecast, one_step_moments
 from jaxrj.measures.model import DensityRegression
 from jaxrj.priors.settings import decode, encode, replace
-from jaxrj.run import inputs, storage, text
-from jaxrj.run.caveats import Qualified, noted
+from jaxrj.results import storage, text
+from jaxrj.results.caveats import Qualified, noted
+from jaxrj.results.record import Arrays
+from jaxrj.run import inputs
 from jaxrj.run.frames import as_pandas, has_index
-from jaxrj.run.record import Arrays
 
 if TYPE_CHECKING:
     import xarray

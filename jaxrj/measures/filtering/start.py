@@ -11,10 +11,10 @@ from jaxrj.measures.filtering.advance import SPILL, Progress, at, capacity
 from jaxrj.measures.filtering.centring import Centring
 from jaxrj.measures.filtering.cloud import Cloud
 from jaxrj.measures.filtering.result import Filtered, read
-from jaxrj.measures.intensities import log_intensity
-from jaxrj.measures.kernels import OrnsteinUhlenbeck
-from jaxrj.measures.marginals.integrals import GRID, LevyIntegrals
 from jaxrj.measures.model import DensityRegression
+from jaxrj.measures.prior.intensities import log_intensity
+from jaxrj.measures.prior.kernels import OrnsteinUhlenbeck
+from jaxrj.measures.prior.marginals.integrals import GRID, LevyIntegrals
 from jaxrj.priors import LogUniform
 from jaxrj.priors.settings import integer, replace
 from jaxrj.run import inputs

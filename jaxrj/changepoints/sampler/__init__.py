@@ -1,0 +1,1 @@
+"""Markov chains over the segmentations of a conjugate family."""

@@ -1,0 +1,1 @@
+"""Markov chains over the atoms and parameters of a density regression."""

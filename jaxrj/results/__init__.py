@@ -1,0 +1,1 @@
+"""What a run leaves: its draws, their diagnostics, the base fit with its caveats, and files."""
