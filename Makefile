@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-oldest lint
+.PHONY: demo test test-thorough test-oldest lint
 
 demo: $(VENV)/installed
 	$(BIN)/jaxrj demo
 
 test: $(VENV)/installed-test
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+# The slow tests that `test` leaves out. Run them after changing a sampler or a file's layout.
+test-thorough: $(VENV)/installed-test
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile -m thorough
 
 # The tests again, with each dependency at the lowest version that pyproject.toml allows.
 test-oldest:

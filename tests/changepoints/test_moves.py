@@ -184,7 +184,11 @@ def test_greens_whole_step_keeps_the_posterior_with_learnt_rates():
 
 @pytest.mark.parametrize("moves", ["collapsed", "green"])
 @pytest.mark.parametrize(
-    ("prior", "count"), [(PRIORS[0], stats.poisson.pmf(np.arange(12), 3)), (PRIORS[1], [0, 1, 1, 1, 1])]
+    ("prior", "count"),
+    [
+        (PRIORS[0], stats.poisson.pmf(np.arange(12), 3)),
+        pytest.param(PRIORS[1], [0, 1, 1, 1, 1], marks=pytest.mark.thorough),
+    ],
 )
 def test_the_prior_is_recovered_with_the_likelihood_off(moves, prior, count):
     trial = Trial(LEARNT, prior, moves, **({"relocates": True} if moves == "collapsed" else {}))

@@ -289,6 +289,7 @@ def test_a_named_family_keeps_its_assumptions_beside_a_cycle():
     assert (family.components, family.trend, family.wander, family.autocorrelated) == (1, False, False, False)
 
 
+@pytest.mark.thorough
 def test_tempering_gives_the_same_answer():
     y = np.column_stack([4 * STEP + rng().normal(size=N), rng(1).normal(size=N)])
     fit = jaxrj.sample(jaxrj.Changepoints(k_max=8), y, tempering=True, chains=8, warmup=32, draws=32)
@@ -306,7 +307,10 @@ def test_skewed_noise_that_adds_is_not_taken_for_noise_that_multiplies():
 
 
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter")
-@pytest.mark.parametrize("kind", ["autoregression", "walk", "counts", "lognormal with zeros"])
+@pytest.mark.parametrize(
+    "kind",
+    ["autoregression", "walk", "counts", pytest.param("lognormal with zeros", marks=pytest.mark.thorough)],
+)
 def test_leaving_one_out_nearly_matches_the_true_model_and_does_not_beat_it(kind):
     noise, lags = rng().normal(size=N), np.abs(T - T[:, None])
     if kind == "counts":

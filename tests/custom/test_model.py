@@ -144,6 +144,7 @@ class Triangle:
         return jnp.sqrt(jax.random.uniform(key))
 
 
+@pytest.mark.thorough
 def test_hierarchies_vectors_and_own_priors_are_recovered(tmp_path):
     def nothing(items, active, shared, y, x):
         # Zero, by way of a logarithm whose gradient is NaN in the empty slots.

@@ -48,6 +48,7 @@ def test_volatility_over_dates():
         fit.plot(kind="mean")
 
 
+@pytest.mark.thorough
 def test_maps():
     x = RNG.random((30, 2)) * [1, 100]
     parts = kernels.Gaussian((4.0, 4e-4)), marginals.Dirichlet(1.0), components.Normal(0.0, 0.1, 3.0, 1.0)

@@ -51,9 +51,11 @@ def oracle(model, y, x):
     ("kernel", "marginal", "component"),
     [
         (OU, marginals.Dirichlet(0.2), NORMAL),
-        (OU, marginals.Dirichlet(16.0), NORMAL),
-        (OU, marginals.NGG(1.0, 0.4), NORMAL),
-        (OU, marginals.Custom(lambda j: j**-1.2 / (1 + j) ** 3), NORMAL),
+        pytest.param(OU, marginals.Dirichlet(16.0), NORMAL, marks=pytest.mark.thorough),
+        pytest.param(OU, marginals.NGG(1.0, 0.4), NORMAL, marks=pytest.mark.thorough),
+        pytest.param(
+            OU, marginals.Custom(lambda j: j**-1.2 / (1 + j) ** 3), NORMAL, marks=pytest.mark.thorough
+        ),
         (OU, marginals.Dirichlet(0.3), RETURNS),
         (
             kernels.OrnsteinUhlenbeck(priors.Gamma(2, 2)),

@@ -70,12 +70,14 @@ def test_the_prior_is_kept_in_the_plane(plane):
     assert max(errors.values()) < LIMIT, errors
 
 
+@pytest.mark.thorough
 def test_the_prior_is_kept_with_the_likelihood_off(plane):
     errors = plane.errors(8, power=0.0)
     assert max(errors.values()) < LIMIT, errors
 
 
 @pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.thorough
 def test_a_broken_ratio_is_caught(plane, fault):
     errors = plane.errors(8, fault=float(FAULTS.index(fault)))
     assert max(errors.values()) > LIMIT, errors
@@ -94,6 +96,7 @@ def test_the_prior_is_kept_in_a_series(series):
     assert max(errors.values()) < LIMIT, errors
 
 
+@pytest.mark.thorough
 def test_the_prior_is_kept_under_a_box():
     errors = Experiment(*cases()["Box-1-Dirichlet"]).errors(16)
     assert max(errors.values()) < LIMIT, errors

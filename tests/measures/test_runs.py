@@ -15,6 +15,7 @@ MODEL = jaxrj.DensityRegression(
 )
 
 
+@pytest.mark.thorough
 def test_a_full_array_grows_and_changes_no_draw(monkeypatch):
     def fit(capacity):
         monkeypatch.setattr(problem, "bucket", lambda *_: capacity)
@@ -28,6 +29,7 @@ def test_a_full_array_grows_and_changes_no_draw(monkeypatch):
     assert np.isfinite(grown.draws["log_jumps"]).sum(axis=2).max() > 32
 
 
+@pytest.mark.thorough
 def test_tempered_chains_tie_two_observations_as_often_as_they_should():
     """At one x, they share an atom with prior odds of one to the mass."""
     y, variances = np.array([0.05, 3.0]), np.geomspace(1e-4, 1e3, 2000)
@@ -42,6 +44,7 @@ def test_tempered_chains_tie_two_observations_as_often_as_they_should():
     assert not fit.mean(0.0, average=False).any()  # exactly, or calibration would rank rounding errors
 
 
+@pytest.mark.thorough
 def test_a_tight_prior_on_the_mass_leaves_the_decay_free():
     """Two points far apart say nothing of the decay, so it must cover its prior."""
     decay, mass = priors.LogUniform(0.5, 2), priors.Uniform(0.9999, 1.0001)

@@ -120,6 +120,7 @@ def test_a_position_is_drawn_as_a_fit_draws_it(family, count):
             assert stats.ks_2samp(*pair).pvalue > 1e-5, name
 
 
+@pytest.mark.thorough
 def test_a_model_of_ones_own():
     model, y = test_model.SUM, test_model.Y
     position, overflow = jax.jit(last_states(jaxrj.algorithm(model, y), 15))(keys(1000))

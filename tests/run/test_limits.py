@@ -1,5 +1,6 @@
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 import jaxrj
@@ -61,3 +62,24 @@ def test_operations_count_loops_and_products():
         return jax.lax.scan(lambda product, _: (product @ matrix, None), matrix, length=7)[0]
 
     assert operations(jax.make_jaxpr(power)(jnp.eye(10)).jaxpr) == 7 * 10**3
+
+
+def test_a_models_cost_follows_its_work():
+    def bumps(items, active, shared, y, x):
+        return -jnp.sum((y - jnp.sum(active * jnp.exp(-((x[:, None] - items["at"]) ** 2)), axis=1)) ** 2)
+
+    own, y = (
+        jaxrj.Model(bumps, item={"at": jaxrj.priors.Normal(0, 1)}),
+        np.random.default_rng(0).normal(size=50_000),
+    )
+    plain, robust = (
+        jaxrj.Changepoints(family()) for family in (jaxrj.families.Gaussian, jaxrj.families.Robust)
+    )
+    with jax.enable_x64(True):
+        short, long = (own.bind(y[:n], y[:n], None).plan.cost for n in (500, 50_000))
+        costs = [
+            model.bind(y, None, None).plan.cost
+            for model, y in ((plain, y[:99]), (robust, y[:99]), (plain, y.reshape(-1, 50)))
+        ]
+    assert short < 1 < long == pytest.approx(100 * short, rel=0.01)
+    assert costs[0] < 1 < costs[1] < costs[2]

@@ -1,7 +1,6 @@
 """Time limits and interrupts, on a clock that each round of steps moves on by a second."""
 
 import dataclasses
-import threading
 import time
 from types import SimpleNamespace
 
@@ -135,10 +134,10 @@ def test_costly_steps_are_fewer(monkeypatch):
 @pytest.mark.parametrize(("show", "logs"), [(None, True), (False, False)])
 def test_a_long_run_off_a_terminal_logs_lines(monkeypatch, capsys, show, logs):
     monkeypatch.setattr(progress, "_FIRST_LINE", 0.01)
-    seen, threads = "", threading.active_count()
+    seen = ""
     with progress.progress_bar(show) as report:
         report("Sampling", 1200, 5000)
-        while threading.active_count() > threads and "Sampling" not in seen:
-            time.sleep(0.01)
-            seen += capsys.readouterr().err
+        for _ in range(3000 if logs else 10):
+            if "5,000\n" not in (seen := seen + capsys.readouterr().err):
+                time.sleep(0.01)
     assert ("Sampling 1,200/5,000\n" in seen) == logs

@@ -1,14 +1,13 @@
 """Every kind of file that the release could write, which every later jaxrj must open whole. write.py made
 them, and recorded the release's own answers.
 
-Before changing a sampler or a file's layout, run these with JAXRJ_THOROUGH=1. That adds what compiles too
+Before changing a sampler or a file's layout, run `make test-thorough`. That adds what compiles too
 much for every run: every checkpoint resumed and extended, every filter updated, and every figure.
 """
 
 import functools
 import json
 import lzma
-import os
 import re
 from pathlib import Path
 
@@ -26,14 +25,12 @@ RECORDED = json.loads((FOLDER / "answers.json").read_text("utf-8"))
 FITS = [name for name in RECORDED if name.endswith(".nc")]
 SLOW_TO_PLOT = {name for name in FITS if name.startswith(("density", "command-volatility"))}
 CHECKPOINTS = [name for name in RECORDED if name.endswith(".checkpoint")]
-THOROUGH = bool(os.environ.get("JAXRJ_THOROUGH"))
 # The calls whose samplers have changed since. A rebuilt sampler adds its own.
 UNRESUMABLE = ("default-outline", "poisson")
 
 
 def cases(names, quick):
-    slow = pytest.mark.skipif(not THOROUGH, reason="needs JAXRJ_THOROUGH=1")
-    return [pytest.param(name, marks=[] if name in quick else slow) for name in names]
+    return [pytest.param(name, marks=[] if name in quick else pytest.mark.thorough) for name in names]
 
 
 def original(name):

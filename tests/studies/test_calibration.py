@@ -93,6 +93,7 @@ def test_a_report_resumes_and_is_drawn(exact_fits, tmp_path):
     plt.close(figure)
 
 
+@pytest.mark.thorough
 def test_a_model_of_ones_own():
     def loglikelihood(items, active, shared, y, x):
         total = jnp.sum(jnp.where(active, items["size"], 0.0))
@@ -109,6 +110,7 @@ def test_a_model_of_ones_own():
     assert report.p_value > 1e-3, report
 
 
+@pytest.mark.thorough
 def test_a_density_regression():
     model = jaxrj.DensityRegression(
         kernels.OrnsteinUhlenbeck(0.5), marginals.Dirichlet(1.0), components.Normal(0.0, 0.2, 3.0, 1.0)
