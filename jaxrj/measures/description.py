@@ -6,9 +6,9 @@ from typing import Any, Self
 from numpy.typing import NDArray
 
 from jaxrj.measures.components import Component, Linear, Volatility
-from jaxrj.measures.parts import Part
 from jaxrj.measures.prior.kernels import Box, Gaussian, Kernel, OrnsteinUhlenbeck
 from jaxrj.measures.prior.marginals import Dirichlet, Marginal
+from jaxrj.priors.learnable import Learnable
 from jaxrj.priors.settings import replace
 from jaxrj.run import inputs
 from jaxrj.run.simulation import design
@@ -39,7 +39,7 @@ class DensityDescription:
                 raise ValueError(f"{name} must be a {name}, such as {name}s.{example}(), not {value!r}.")
 
     @property
-    def parts(self) -> tuple[Part, Part, Part]:
+    def parts(self) -> tuple[Learnable, Learnable, Learnable]:
         return self.kernel, self.marginal, self.component
 
     def learnt(self) -> dict[str, Any]:

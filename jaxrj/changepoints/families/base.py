@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from jaxrj.jump.stream import Stream
 from jaxrj.priors import Prior
-from jaxrj.priors.settings import replace
+from jaxrj.priors.learnable import Learnable
 
 
 class Series(NamedTuple):
@@ -42,7 +42,7 @@ class Series(NamedTuple):
             raise ValueError(f"{label}[{self.index[at]}] is {values[at]:.10g}, but {remedy}")
 
 
-class Family(abc.ABC):
+class Family(Learnable, abc.ABC):
     """A model of one segment, whose own parameters integrate out.
 
     Subclasses are decorated with `settings`. Fields that hold a prior are parameters shared by all segments
@@ -122,29 +122,11 @@ class Family(abc.ABC):
 
     def first_position(self, series: Series) -> NDArray[Any]:
         """The guess at the learnt parameters, kept inside their priors and unconstrained."""
-        guess, position = self.guess(series), []
-        for name, prior in self.learnt().items():
-            low, median, high = prior.quantile(np.array([0.01, 0.5, 0.99]))
-            position.append(prior.unconstrain(min(max(guess.get(name, median), low), high)))
-        return np.array(position, float)
+        return self.free_near(self.guess(series), tail=0.01)
 
-    def values(self, free: Any) -> dict[str, Any]:
-        """The learnt parameters at unconstrained positions `(..., d)`."""
-        return {name: prior.constrain(free[..., i]) for i, (name, prior) in enumerate(self.learnt().items())}
-
-    def fixed(self, values: dict[str, Any]) -> Self:
-        """A copy with these values for parameters that were learnt."""
-        return replace(self, **values)
-
-    def filled(self, **defaults: Any) -> Self:
-        """A copy with `defaults` in those of their fields that were left out."""
-        return replace(self, **{name: value for name, value in defaults.items() if vars(self)[name] is None})
-
-    def at(self, free: Any) -> Self:
-        return self.fixed(self.values(free))
-
-    def log_prior(self, free: Any) -> Any:
-        return sum(prior.free_logdensity(free[..., i]) for i, prior in enumerate(self.learnt().values()))
+    def _entry(self, free: Any, index: int) -> Any:
+        """Many positions are `(..., d)`."""
+        return free[..., index]
 
 
 def segment_prior(name: str, value: Any, kind: type[Prior]) -> None:

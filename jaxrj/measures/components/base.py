@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from jaxrj.jump.elementary import namespace
 from jaxrj.jump.stream import Stream
-from jaxrj.measures.parts import Part
+from jaxrj.priors.learnable import Learnable
 
 LOG_TWO_PI = math.log(2 * math.pi)
 MOST_RELATIVE = 300.0  # the most that an atom's log density may pass the prior predictive's
 type Vector = Sequence[Any] | Array | NDArray[Any]
 
 
-class Component(Part, abc.ABC):
+class Component(Learnable, abc.ABC):
     """A normal law for y, whose mean and variance an atom sets, with a prior H on atoms.
 
     An atom is a vector whose last entry is a log variance. Atoms, covariates `x` and statistics have their

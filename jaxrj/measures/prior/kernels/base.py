@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxrj.jump.elementary import namespace
-from jaxrj.measures.parts import Part
 from jaxrj.priors import Gamma, LogUniform, PowerLaw
 from jaxrj.priors.continuous import parameter
+from jaxrj.priors.learnable import Learnable
 from jaxrj.priors.settings import replace
 
 
@@ -20,7 +20,7 @@ def ball_volume(dimensions: int) -> float:
     return math.pi ** (dimensions / 2) / math.gamma(dimensions / 2 + 1)
 
 
-class Kernel(Part, abc.ABC):
+class Kernel(Learnable, abc.ABC):
     """K(x, τ): 1 at x = τ, and never rising with the length of the standardised offset (x - τ) × rate.
 
     One field sets the rates. It is a number or a prior that all covariates share, or a tuple with one for

@@ -5,11 +5,11 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import NDArray
 
-from jaxrj.measures.parts import Part
 from jaxrj.priors import Gamma
+from jaxrj.priors.learnable import Learnable
 
 
-class Marginal(Part, abc.ABC):
+class Marginal(Learnable, abc.ABC):
     """A Lévy density w(J), proportional to `mass`. One more field, named by `form`, may be learnt."""
 
     mass: Any
