@@ -101,7 +101,7 @@ def main(names):
             found, depth = fit.diagnostics, depth_of_a_step(run)
             count = found.warmup + found.draws
             cells = (f"{each:,}" for each in (found.chains, count, depth, depth * count))
-            row(name, *cells, f"{moved / 1e6:.2g}", f"{seconds - stepping:.2g}", f"{seconds:.2g}")
+            row(name, *cells, f"{moved / 1e6:.0f}", f"{seconds - stepping:.2f}", f"{seconds:.1f}")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """Changepoints beside Rbeast, warm, with default settings and warm-up included.
 
-    python experiments/beside_rbeast.py [draws] [long] [many] [default] [cycles] [--seed S]
+    python experiments/beside_rbeast.py [answers] [draws] [many] [default] [cycles] [--seed S] [--no-mark]
 
 Rbeast keeps no trace of k, and an estimate of its effective sample size from dumped curves swings tenfold
 between runs. So its time is measured here, and a default run is credited with 260 effective draws of k at
 n = 1,000 and 78 at n = 10,000. Its priors differ from jaxrj's, and its noise is always Gaussian.
+
+`--no-mark` runs jaxrj as it would on a JAX that doesn't compile a whole loop to one kernel.
 """
 
 import argparse
@@ -17,6 +19,7 @@ from workloads import steps
 
 import jaxrj
 from jaxrj import families
+from jaxrj.jump import compiled
 
 MODELS = {"exponential": families.Exponential(), "gaussian": families.Gaussian()}
 MODELS = {noise: jaxrj.Changepoints(family) for noise, family in MODELS.items()}
@@ -24,7 +27,7 @@ MODELS = {noise: jaxrj.Changepoints(family) for noise, family in MODELS.items()}
 
 def beast(y, k):
     quiet = {"quiet": True, "print_param": False, "print_progress": False}
-    return Rbeast.beast(y, season="none", torder_minmax=[0, 0], tcp_minmax=[0, 2 * k], **quiet)
+    return Rbeast.beast(y, season="none", torder_minmax=[0, 0], tcp_minmax=[0, 3 * k + 6], **quiet)
 
 
 def answer(model, y):
@@ -56,12 +59,18 @@ def draws(seed):
             row(f"{n:,}", noise, *cells, f"{ours / theirs:.0f} ×")
 
 
-def long(seed):
-    header("n", "noise", "jaxrj s", "Rbeast s", "ratio")
-    theirs = timed(beast, steps(100_000, 50, "gaussian", seed)[0], 50).wall
-    for noise, model in MODELS.items():
-        ours = np.median([timed(answer, model, y).wall for y in series(100_000, 50, noise, seed, 7)])
-        row("100,000", noise, f"{ours:.2f}", f"{theirs:.1f}", f"{theirs / ours:.0f} ×")
+def answers(seed):
+    """With the family left to the default."""
+    header("n", "noise", "jaxrj s", "given the general model", "Rbeast s", "ratio")
+    for n, k, repeats in (1000, 8, 5), (10_000, 20, 3), (100_000, 50, 1):
+        theirs = np.median(
+            [timed(beast, steps(n, k, "gaussian", seed + i)[0], k).wall for i in range(repeats)]
+        )
+        for noise in MODELS:
+            runs = [timed(jaxrj.sample, jaxrj.Changepoints(), y) for y in series(n, k, noise, seed, 7)]
+            ours = np.median([run.wall if run.result.converged else np.inf for run in runs])
+            general = sum(run.result.family_name == "Structural" for run in runs)
+            row(f"{n:,}", noise, f"{ours:.2f}", f"{general} of 7", f"{theirs:.2f}", f"{theirs / ours:.1f} ×")
 
 
 def many(seed):
@@ -100,10 +109,12 @@ def cycles(seed):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (draws, long, many, default, cycles)}
+    parts = {part.__name__: part for part in (answers, draws, many, default, cycles)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--no-mark", action="store_true")
     options = parser.parse_args()
+    compiled._TESTED &= not options.no_mark
     for name in options.parts:
         parts[name](options.seed)
