@@ -26,7 +26,8 @@ from jaxrj.run.protocol import Ensemble, Observation, Plan
 
 _WORK = 5.5e6  # after which a run gives up: under 30 CPU seconds for two blocks of chains
 _LARGE = 5000  # values, past which it is given longer
-_FEWEST_STEPS, _MOST_STEPS = 80, 2048
+_FEWEST_STEPS, _MOST_STEPS = 44, 2048  # the first is warm-up and one check
+_ROUNDING = 1.3  # what drawing values inside their intervals multiplies a step's cost by
 _SMALLEST_SIZE = 512  # every shorter series shares one compiled program
 _OPEN = 1e3  # in spreads: how far an interval with no end reaches
 
@@ -43,8 +44,10 @@ class StructuralProblem:
 
     def _plan(self) -> Plan:
         values = self.n * len(self.design.responses)
-        block = 16 if values <= 2**12 else 8
-        cost = values * block * (1 + (2 + len(self.design.terms)) * self.size / self.n / 20)  # of a step
+        work = values * (_ROUNDING if any(response.resolution for response in self.design.responses) else 1)
+        block = 16 if work <= 3000 else 8
+        cost = work * block * (1 + (2 + len(self.design.terms)) * self.size / self.n / 20)  # of a step
+        leeway = max(self.n * len(self.family.responses) / _LARGE, 1) ** 0.5
         return Plan(
             block=block,
             device_chains=256,
@@ -52,9 +55,7 @@ class StructuralProblem:
             chunk=4,
             warmup=(4, 6, 10),
             first_check=24,
-            most_steps=int(
-                np.clip(_WORK * max(values / _LARGE, 1) ** 0.5 / cost, _FEWEST_STEPS, _MOST_STEPS)
-            ),
+            most_steps=int(np.clip(_WORK * leeway / cost, min(_FEWEST_STEPS * leeway, 80), _MOST_STEPS)),
             snapshot_bytes=2**26,
             whole_states=int(np.clip(2**22 / values / (4 + len(self.design.terms)), 1, 256)),
             padding={"locations": -1, "marks": False}
