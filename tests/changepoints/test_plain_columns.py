@@ -66,6 +66,7 @@ def test_changes_and_their_columns_have_their_exact_probabilities(monkeypatch):
         np.testing.assert_array_less(np.abs(means.mean(axis=0) - expected), 4.5 * means.std(axis=0) / 8)
 
 
+@pytest.mark.thorough
 def test_a_change_in_one_of_hundreds_of_columns_is_found_beside_one_in_all():
     y = np.random.default_rng(0).normal(size=(300, 200)) + 1.5 * (np.arange(300) >= 90)[:, None]
     y[210:, 0] += 5

@@ -42,7 +42,9 @@ def test_the_worked_example_with_a_noise_rate_per_segment(moves):
     assert_frequencies(fit.draws["k"][..., None] == np.arange(5), oracle.WORKED_K_OWN_NOISE)
 
 
-@pytest.mark.parametrize(("moves", "draws"), [("collapsed", 1000), ("green", 4000)])
+@pytest.mark.parametrize(
+    ("moves", "draws"), [("collapsed", 1000), pytest.param("green", 4000, marks=pytest.mark.thorough)]
+)
 def test_hundreds_of_points_with_both_rates_learnt(moves, draws):
     y = oracle.steps([1.0, 1.4, 1.2, 1.7], 50)
     rate = priors.LogUniform(1e-6, 1e6)

@@ -185,7 +185,9 @@ def largest_shifts(model, move=None):
     }
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.thorough] * ("columns" in name)) for name in MODELS]
+)
 def test_steps_keep_the_joint_distribution(name):
     """There are under 200 comparisons, so a right sampler passes 4.5 standard errors once in 700 runs."""
     found = largest_shifts(MODELS[name])

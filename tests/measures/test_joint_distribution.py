@@ -91,6 +91,7 @@ def series():
     return Experiment(model, np.arange(64.0))
 
 
+@pytest.mark.thorough
 def test_the_prior_is_kept_in_a_series(series):
     errors = series.errors(24)
     assert max(errors.values()) < LIMIT, errors

@@ -66,10 +66,9 @@ def assert_exact(position, overflow):
         assert stats.ks_2samp(ours, theirs).pvalue > 1e-4, name
 
 
-def test_changepoints_under_jit_vmap_and_scan():
+def test_wrong_calls_are_named():
     algorithm = jaxrj.algorithm(GAUSSIAN, Y)
     assert isinstance(algorithm, blackjax.SamplingAlgorithm)
-    assert_exact(*jax.jit(last_states(algorithm, 30))(keys(4000)))
     with pytest.raises(ValueError, match=r"init\(None, key\)"):
         algorithm.init({"k": 1}, jax.random.key(0))
     with jax.enable_x64(False), pytest.raises(ValueError, match="enable_x64"):
@@ -82,7 +81,7 @@ def on_two_devices():
     assert_exact(*jax.jit(jax.shard_map(run, mesh=mesh, in_specs=split, out_specs=split))(keys(4000)))
 
 
-def test_changepoints_under_shard_map():
+def test_changepoints_under_jit_shard_map_vmap_and_scan():
     script = "from tests.run.test_algorithm import on_two_devices; on_two_devices()"
     environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2", "JAX_ENABLE_X64": "1"}
     subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2], env=environment, check=True)
@@ -91,7 +90,11 @@ def test_changepoints_under_shard_map():
 @pytest.mark.parametrize(
     ("family", "count"),
     [
-        (families.Exponential(shared_noise=False), priors.Poisson(priors.LogUniform(0.1, 5))),
+        pytest.param(
+            families.Exponential(shared_noise=False),
+            priors.Poisson(priors.LogUniform(0.1, 5)),
+            marks=pytest.mark.thorough,
+        ),
         (families.Linear(), priors.Poisson(priors.Gamma(2, 1))),
         (families.Robust(), priors.Binomial(priors.Uniform(0, 0.5))),
         (families.Columns([families.Poisson(overdispersed=True)] * 2), None),
