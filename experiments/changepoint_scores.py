@@ -17,16 +17,7 @@ import numpy as np
 import pandas as pd
 
 import jaxrj
-
-
-def matches(true, reported, margin):
-    """The size of the largest one-to-one matching within the margin. Both lists are in order."""
-    count, left = 0, list(reported)
-    for change in true:
-        left = [other for other in left if other >= change - margin]
-        if left and left[0] <= change + margin:
-            count, left = count + 1, left[1:]
-    return count
+from jaxrj.studies.scores import matches
 
 
 def cases(workload, seeds):

@@ -52,12 +52,12 @@ def count(fit: Any, truth: Any) -> Scores:
     }
 
 
-def _detections(changes: NDArray[Any], found: NDArray[Any]) -> int:
-    """The most changes that can each be paired with a found one of their own. Both are in order."""
+def matches(changes: Any, found: Any, margin: int = MARGIN) -> int:
+    """The size of the largest one-to-one matching within the margin. Both lists are in order."""
     paired, left = 0, list(found)
     for change in changes:
-        left = [other for other in left if other >= change - MARGIN]
-        if left and left[0] <= change + MARGIN:
+        left = [other for other in left if other >= change - margin]
+        if left and left[0] <= change + margin:
             paired, left = paired + 1, left[1:]
     return paired
 
@@ -87,7 +87,7 @@ def f1(fit: Any, truth: Any) -> Scores:
         return {}
     found: Any = fit.locations if isinstance(fit, Estimate) else np.array([c.index for c in fit.changes])
     total = len(changes) + len(found)
-    return {"f1": 2 * _detections(np.sort(changes), found) / total if total else 1.0}
+    return {"f1": 2 * matches(np.sort(changes), found) / total if total else 1.0}
 
 
 def _error(found: NDArray[Any], signal: NDArray[Any]) -> float:

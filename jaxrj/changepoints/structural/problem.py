@@ -24,7 +24,7 @@ from jaxrj.results.record import Arrays, Record
 from jaxrj.run.inputs import as_numbers, bucket
 from jaxrj.run.protocol import Ensemble, Observation, Plan
 
-_WORK = 5.5e6  # after which a run gives up: under 30 CPU seconds for two blocks of chains
+_WORK = 5e6  # after which a run gives up: under 30 CPU seconds for two blocks of chains
 _LARGE = 5000  # values, past which it is given longer
 _FEWEST_STEPS, _MOST_STEPS = 44, 2048  # the first is warm-up and one check
 _ROUNDING = 1.3  # what drawing values inside their intervals multiplies a step's cost by
