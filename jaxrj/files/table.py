@@ -115,6 +115,6 @@ def _numbered(rows: list[list[str]]) -> bool:
         return not rows[0][0] or rows[1][-1].lower() in BOOLEANS
     values, floats = np.array(below, float), not any(cell.lstrip("-").isdecimal() for cell in below)
     remote = abs(values).min() > 2 * np.median(abs(np.diff(values))) or any(c.endswith(".0") for c in below)
-    if remote != floats:
+    if not (remote and floats):
         raise ValueError("The first row, 0, may be a value or a header from pandas. Give the column a name.")
-    return floats
+    return True

@@ -240,3 +240,11 @@ def test_a_spoilt_first_value_is_not_taken_for_the_header(save, cell):
     with pytest.raises(ValueError, match="Data row 1, column 'value'"):
         read_series(path)
     assert read_series(save("inf\n1.5\n2.5\n")).column == "inf"
+
+
+def test_a_first_zero_among_counts_is_a_value_only_where_others_are(tmp_path):
+    (path := tmp_path / "counts.csv").write_text("0\n3\n9\n2\n7\n")
+    with pytest.raises(ValueError, match="header from pandas"):
+        read_series(path)
+    path.write_text("0\n3\n0\n2\n7\n")
+    assert read_series(path).y.tolist() == [0, 3, 0, 2, 7]
