@@ -15,6 +15,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.backend import get_default_device
 from jaxlib import xla_client
 
 # The mark isn't part of XLA's stable interface, so it is used only with the versions that it was tested on.
@@ -26,8 +27,13 @@ _ROLLED = {"xla_backend_optimization_level": 2}
 _ONE_CLIENT = threading.Lock()
 
 
+def on_cpu() -> bool:
+    """The one question that every difference between a CPU's code and an accelerator's turns on."""
+    return get_default_device().platform == "cpu"
+
+
 def _marks() -> bool:
-    return _TESTED and jax.default_backend() == "cpu"
+    return _TESTED and on_cpu()
 
 
 def serial_device() -> Any:
@@ -118,7 +124,7 @@ def _scatter_rows(arrays: Array, indices: Array, values: Array) -> Array:
 
 @jax.custom_batching.custom_vmap
 def _write(arrays: Array, indices: Array, values: Array) -> Array:
-    return lax.platform_dependent(arrays, indices, values, cpu=_write_rows, default=_scatter_rows)
+    return (_write_rows if on_cpu() else _scatter_rows)(arrays, indices, values)
 
 
 @_write.def_vmap
@@ -138,7 +144,7 @@ def write(array: Array, index: Array, value: Array) -> Array:
 def repeat(count: Array, most: int, body: Callable[[Array, Array], Array], value: Array) -> Array:
     """`fori_loop(0, count, ...)` for a short count that all chains share. A CPU compiles the body once and
     skips what isn't needed; an accelerator does better with one fused, masked kernel."""
-    if jax.default_backend() == "cpu":
+    if on_cpu():
         return lax.fori_loop(jnp.int32(0), count, body, value)
     for index in range(most):
         value = jnp.where(index < count, body(jnp.int32(index), value), value)

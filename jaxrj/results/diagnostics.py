@@ -5,8 +5,12 @@ Nested R-hat (Margossian and others 2024) compares superchains: groups of chains
 folded as in Vehtari and others (2021), so that it sees differences in scale as well as in location.
 """
 
+import collections
 import dataclasses
+import functools
+import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +24,7 @@ MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_ERROR = 0.01
 _MAX_DRIFT = 4.0
+_SLAB = 2**15  # draws judged at a time, so that temporary arrays stay in the cache
 _RARE = 0.01  # an event nearer than this to never or always can't be far wrong, and is judged by its error
 
 
@@ -93,14 +98,24 @@ def superchains(chains: int) -> NDArray[Any]:
     return np.arange(chains) * min(chains, SUPERCHAINS) // chains
 
 
+@functools.lru_cache(8)
+def _quantiles(count: int) -> NDArray[Any]:
+    """The normal score of each whole or half rank, by twice the number of values below it."""
+    return special.ndtri((np.arange(2 * count - 1) / 2 + 5 / 8) / (count + 1 / 4))
+
+
 def _normal_scores(values: NDArray[Any]) -> NDArray[Any]:
     """The ranks of `(chains, draws, ...)` among all draws, as standard normal quantiles. Ties share one."""
-    columns = values.reshape(values.shape[0] * values.shape[1], -1).T
-    scores = np.empty(columns.shape)
-    for own, column in zip(scores, columns, strict=True):
-        _, which, counts = np.unique(column, return_inverse=True, return_counts=True)
-        own[:] = special.ndtri((counts.cumsum() - counts / 2 + 1 / 8) / (len(column) + 1 / 4))[which]
-    return scores.T.reshape(values.shape)
+    count = values.shape[0] * values.shape[1]
+    rows = np.ascontiguousarray(values.reshape(count, -1).T)
+    order = (np.argsort(rows) + np.arange(0, rows.size, count)[:, None]).ravel()
+    ordered, is_first = rows.take(order), np.ones(rows.size + 1, bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:-1])
+    is_first[::count] = True
+    firsts = np.flatnonzero(is_first)
+    ties, scores = np.diff(firsts), np.empty(rows.size)
+    scores[order] = _quantiles(count).take(2 * (firsts[:-1] % count) + ties - 1).repeat(ties)
+    return scores.reshape(rows.shape).T.reshape(values.shape)
 
 
 def _superchain_means(values: NDArray[Any], superchain: NDArray[Any]) -> NDArray[Any]:
@@ -119,16 +134,18 @@ def _rhat(scores: NDArray[Any], superchain: NDArray[Any]) -> NDArray[Any]:
     return np.sqrt(1 + _ratio(means.var(axis=0, ddof=1), within.mean(axis=0)))
 
 
-def nested_rhat(values: NDArray[Any], superchain: NDArray[Any]) -> NDArray[Any]:
+def nested_rhat(values: NDArray[Any], superchain: NDArray[Any], scores: Any = None) -> NDArray[Any]:
     """For draws `(chains, draws, ...)`: the worse of that of their ranks and that of the ranks of their
-    distances from the median. It equals ArviZ's `rhat_nested`."""
+    distances from the median. It equals ArviZ's `rhat_nested`. `scores` are their ranks', if at hand."""
     if not superchain[-1]:
         return np.ones(values.shape[2:])
-    if half := values.shape[1] // 2:
-        values = np.stack([values[:, :half], values[:, -half:]], axis=1).reshape(-1, half, *values.shape[2:])
-        superchain = superchain.repeat(2)
-    folded = np.abs(values - np.median(values, axis=(0, 1)))
-    return np.maximum(_rhat(_normal_scores(values), superchain), _rhat(_normal_scores(folded), superchain))
+    if (draws := values.shape[1]) > 1 and draws % 2:
+        values, scores = np.delete(values, draws // 2, axis=1), None
+    bulk = _normal_scores(values) if scores is None else scores
+    tails = _normal_scores(np.abs(values - np.median(values, axis=(0, 1))))
+    halves = min(draws, 2)
+    shape = halves * len(values), -1, *values.shape[2:]
+    return np.maximum(*(_rhat(each.reshape(shape), superchain.repeat(halves)) for each in (bulk, tails)))
 
 
 def batch_means_ess(values: NDArray[Any]) -> NDArray[Any]:
@@ -187,19 +204,37 @@ def _events(record: Record) -> tuple[float, float, float]:
     return rhat, 1 / (between / len(shares) / (pooled * (1 - pooled))).max(initial=1 / total), error
 
 
-def diagnose(record: Record, warmup: int, events: str) -> Diagnostics:
-    rhat, ess, drift, error = {}, {}, {}, 0.0
-    for name, draws in record.scalars.items():
-        if np.isfinite(draws).all():
-            scores = _normal_scores(draws)
-            rhat[name] = float(nested_rhat(draws, record.superchain).max())
-            ess[name] = float(_ess(scores, record.superchain).min())
-            drift[name] = float(_drift(scores).max())
-        else:
-            rhat[name], ess[name] = math.inf, 0.0
-    if record.events is not None:
-        rhat[events], ess[events], error = map(float, _events(record))
-    acceptance = {
-        name: float(accepted / max(proposed, 1)) for name, (accepted, proposed) in record.moves.items()
-    }
-    return Diagnostics(rhat, ess, acceptance, error, drift, len(record.superchain), record.draws, warmup)
+def _judged(quantities: list[NDArray[Any]], superchain: NDArray[Any]) -> NDArray[Any]:
+    """The nested R-hat, effective sample size and drift of each, `(chains, draws)`, in three rows."""
+    found, width = [], max(1, _SLAB // quantities[0].size)
+    for first in range(0, len(quantities), width):
+        values = np.array(quantities[first : first + width], float)
+        finite = np.isfinite(values).all(axis=(1, 2))
+        values[~finite] = 0.0
+        scores = _normal_scores(values := np.moveaxis(values, 0, -1))
+        own = nested_rhat(values, superchain, scores), _ess(scores, superchain), _drift(scores)
+        found.append(np.where(finite, own, [[np.inf], [0.0], [0.0]]))
+    return np.hstack(found)
+
+
+def diagnose(runs: Sequence[tuple[Record, int, str]]) -> list[Diagnostics]:
+    """Each run is a record, its steps of warm-up, and the name of its events. The quantities of all the runs
+    that are equally long are judged together."""
+    alike = collections.defaultdict(list)
+    for record, *_ in runs:
+        for draws in record.scalars.values():
+            alike[draws.shape[:2]].extend(np.moveaxis(draws.reshape(*draws.shape[:2], -1), -1, 0))
+    judged = {shape: iter(_judged(each, superchains(shape[0])).T.tolist()) for shape, each in alike.items()}
+    found = []
+    for record, warmup, events in runs:
+        rhat, ess, drift, error = {}, {}, {}, 0.0
+        for name, draws in record.scalars.items():
+            each = list(zip(*itertools.islice(judged[draws.shape[:2]], draws[0, 0].size), strict=True))
+            rhat[name], ess[name], drift[name] = max(each[0]), min(each[1]), max(each[2])
+        if record.events is not None:
+            rhat[events], ess[events], error = map(float, _events(record))
+        acceptance = {name: float(accepted / max(all_, 1)) for name, (accepted, all_) in record.moves.items()}
+        found.append(
+            Diagnostics(rhat, ess, acceptance, error, drift, len(record.superchain), record.draws, warmup)
+        )
+    return found

@@ -41,12 +41,15 @@ class Record:
     def keeps(self, index: NDArray[Any]) -> NDArray[Any]:
         return index % self.stride == 0
 
-    def plus(self, steps: int, scalars: Arrays, snapshots: Arrays, moves: Arrays) -> "Record":
+    def plus(
+        self, steps: int, scalars: Arrays, snapshots: Arrays, moves: Arrays, events: NDArray[Any] | None
+    ) -> "Record":
         index = self.draws + np.arange(steps)
         kept = index[self.keeps(index)]
         return dataclasses.replace(
             self,
             draws=self.draws + steps,
+            events=events if self.events is None else self.events + events,
             moves={name: self.moves.get(name, 0) + counts for name, counts in moves.items()},
             scalar_parts=[*self.scalar_parts, scalars],
             snapshot_parts=self.snapshot_parts + [(kept, snapshots)] * bool(len(kept)),

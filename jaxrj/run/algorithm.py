@@ -88,7 +88,7 @@ def algorithm(
     request, enlarge = Request(draws=1, seed=seed, tempering=False), integer("enlarge", enlarge)
     with double_precision():
         problem = model.bind(y, x, data)
-        ensemble = Run(problem, request, Machine(local_devices()), None).warm_up()
+        ensemble = Run(problem, request, Machine(local_devices())).warm_up()
         for _ in range(enlarge):
             ensemble = problem.grow(ensemble)
     ensemble = Ensemble(ensemble.sampler, *jax.device_get((ensemble.data, ensemble.tuning, ensemble.states)))

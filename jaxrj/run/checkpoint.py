@@ -189,8 +189,6 @@ class Checkpoint:
     def write(self, chains: Chains, stage: Stage, start: Ensemble, tempered: bool, finished: bool) -> None:
         """Replace the file once the new one is whole. If that fails, the last good one stays."""
         began, ensemble, record = time.monotonic(), chains.ensemble, chains.record
-        if chains.machine.whole and jax.process_index():
-            return
         leaves = jax.tree.leaves((ensemble.data, ensemble.tuning, ensemble.states))
         arrays = {f"leaf.{place}": np.asarray(leaf) for place, leaf in enumerate(leaves)}
         for place, leaf in enumerate(jax.tree.leaves(start.data)):  # what a new start rebuilds is left out

@@ -1,14 +1,15 @@
-"""The compiled program: a scan of steps over a block of vmapped chains."""
+"""The compiled program: a loop of steps over blocks of chains, which may belong to different series."""
 
+import dataclasses
 import functools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
+from jax.sharding import Mesh, PartitionSpec
 
-from jaxrj.jump import compiled
+from jaxrj.jump import compiled, padded
 from jaxrj.jump.stream import key_of
 from jaxrj.run.protocol import Sampler
 
@@ -20,25 +21,43 @@ def size_of(tree: Any) -> int:
 
 
 class Block(NamedTuple):
-    """Chains that run together."""
+    """Chains of one series that run together, and the steps that they are to take."""
 
     states: Any
     seeds: Any  # uint64, one for each chain
-    rows: Any  # each chain's row of `tally`; -1 for a copy that only fills the block
-    tally: Any  # (rows, events)
+    rows: Any  # each chain's row of the tally; -1 for a copy that only fills the block
+    first: Any  # the number of the first step
+    steps: Any
+    kept: Any  # (most steps + 1,): how many snapshots are kept before each step, which is where its own goes
 
 
 class Output(NamedTuple):
-    scalars: dict[str, Any]  # (chains, steps, ...)
-    snapshots: dict[str, Any]  # (steps, chains, ...)
+    """Of a block. Entries past its steps, or past its kept snapshots, mean nothing."""
+
+    states: Any
+    scalars: dict[str, Any]  # (steps, chains, ...)
+    snapshots: dict[str, Any]  # (kept, chains, ...)
+    tally: Any  # (rows, events)
     moves: dict[str, Any]  # (accepted, proposed)
-    overflow: Any = None
-    invalid: Any = None
+    overflow: Any
+    invalid: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class Program:
+    """All that selects the compiled code, but for the shapes of its arguments."""
+
+    sampler: Sampler
+    snapshots: int  # the most that a call keeps
+    rows: int  # of the tally
+    shared: bool  # whether all the blocks have one series, so that data and tuning have no axis of blocks
+    in_turn: bool  # whether a device takes its blocks one after another, as suits a CPU, or all at once
+    mesh: Mesh | None = None  # the devices that the blocks are spread over, if there are several
 
 
 def _count(tally: Array, rows: Array, events: Array) -> Array:
     """Add one step's events, `(chains, slots, kinds)`, visiting only the slots that some chain uses."""
-    used = jnp.sum(jnp.any(events[:, :, 0] >= 0, axis=0))
+    used = padded.in_any_chain(jnp.sum(jnp.any(events[:, :, 0] >= 0, axis=0)))
 
     def add(slot: Array, tally: Array) -> Array:
         return tally.at[rows[:, None], events[:, slot]].add(1, mode="drop", wrap_negative_indices=False)
@@ -46,70 +65,95 @@ def _count(tally: Array, rows: Array, events: Array) -> Array:
     return lax.fori_loop(0, used, add, tally)
 
 
-def scan_steps(
-    sampler: Sampler,
-    length: int,
-    one_kernel: bool,
-    block: Block,
-    data: Any,
-    tuning: Any,
-    first: Any,
-    steps: Any,
-) -> tuple[Block, Output]:
-    """Take steps number `first` to `first + steps - 1`, for any `steps` up to `length`."""
-    if one_kernel:  # all of it, since any other work would queue for the one thread of XLA's own
-        whole = compiled.as_one_kernel(functools.partial(scan_steps, sampler, length, False))
-        return whole(block, data, tuning, first, steps)
+def _written(buffers: Any, values: Any, place: Array) -> Any:
+    write = functools.partial(lax.dynamic_update_index_in_dim, axis=0, allow_negative_indices=False)
+    return jax.tree.map(lambda buffer, value: write(buffer, value, place), buffers, values)
+
+
+def _run_block(program: Program, block: Block, data: Any, tuning: Any) -> Output:
+    sampler = program.sampler
 
     @jax.jit  # so that its shapes and its program come from one trace
-    def advance(states: Any, step: Array) -> tuple[Any, Any]:
+    def advance(states: Any, step: Array) -> tuple[Any, Any, Any]:
         each = getattr(sampler, "step_chains", None) or jax.vmap(sampler.step, (0, 0, None, None, None))
-        return each(key_of(block.seeds, step), states, data, tuning, jnp.float64(1))
+        states, info = each(key_of(block.seeds, step), states, data, tuning, jnp.float64(1))
+        return states, info, jax.vmap(sampler.observe, (0, None))(states, data)
 
-    def body(carry: tuple[Any, Array], index: Array) -> tuple[tuple[Any, Array], Any]:
-        states, tally = carry
-        blank = jax.tree.map(
-            lambda x: jnp.zeros(x.shape, x.dtype), advance.eval_shape(states, first + index)[1]
+    def body(index: Array, before: Output) -> Output:
+        states, info, seen = advance(before.states, block.first + index)
+        live = index < block.steps
+        if not program.in_turn:  # a block goes on for as long as the others on its device
+            states = jax.tree.map(functools.partial(jnp.where, live), states, before.states)
+        rows = jnp.where(live, block.rows, -1)
+        return Output(
+            states,
+            _written(before.scalars, seen.scalars, index),
+            _written(before.snapshots, seen.snapshot, block.kept[index]),
+            before.tally if seen.events is None else _count(before.tally, rows, seen.events),
+            {name: before.moves[name] + jnp.stack(each) * (rows >= 0) for name, each in info.moves.items()},
+            before.overflow | (info.overflow & live),
+            before.invalid | (info.invalid & live),
         )
-        states, info = lax.cond(
-            index < steps, advance, lambda states, _: (states, blank), states, first + index
-        )
-        seen = jax.vmap(sampler.observe, (0, None))(states, data)
-        if seen.events is not None:
-            tally = _count(tally, jnp.where(index < steps, block.rows, -1), seen.events)
-        return (states, tally), (seen.scalars, seen.snapshot, info)
 
-    (states, tally), (scalars, snapshots, info) = lax.scan(
-        body, (block.states, block.tally), jnp.arange(length)
+    def blank(shapes: Any, length: int) -> Any:
+        return jax.tree.map(lambda x: jnp.zeros((length, *x.shape), x.dtype), shapes)
+
+    _, info, seen = advance.eval_shape(block.states, block.first)
+    chains = len(block.seeds)
+    start = Output(
+        block.states,
+        blank(seen.scalars, len(block.kept) - 1),
+        blank(seen.snapshot, program.snapshots + 1),
+        jnp.zeros((program.rows, sampler.event_count(data)), jnp.int32),
+        {name: jnp.zeros((2, chains), jnp.int64) for name in info.moves},
+        *jnp.zeros((2, chains), bool),
     )
-    real = block.rows[None, :] >= 0
-    moves = {
-        name: jnp.sum(jnp.stack(counts) * real[None], axis=(1, 2)) for name, counts in info.moves.items()
-    }
-    scalars = {name: jnp.swapaxes(values, 0, 1) for name, values in scalars.items()}
-    return block._replace(states=states, tally=tally), Output(
-        scalars, snapshots, moves, jnp.any(info.overflow), jnp.any(info.invalid)
-    )
+    end = padded.loop(lambda index, _: index < block.steps, body, start)
+    moves = {name: counts.sum(axis=1) for name, counts in end.moves.items()}
+    return end._replace(moves=moves, overflow=end.overflow.any(), invalid=end.invalid.any())
+
+
+def _on_one_device(program: Program, blocks: Block, *inputs: Any) -> Output:
+    def run(block: Block, own: tuple[Any, ...]) -> Output:
+        return _run_block(program, block, *(inputs if program.shared else own))
+
+    arguments = blocks, () if program.shared else inputs
+    if len(blocks.seeds) == 1:
+        return jax.tree.map(lambda x: x[None], run(*jax.tree.map(lambda x: x[0], arguments)))
+    return lax.map(lambda each: run(*each), arguments) if program.in_turn else jax.vmap(run)(*arguments)
+
+
+def run_blocks(program: Program, blocks: Block, data: Any, tuning: Any) -> Output:
+    """Every array of `blocks` and of the result has a first axis of blocks."""
+    run = functools.partial(_on_one_device, program)
+    if program.sampler.one_kernel:  # all of it, since any other work would queue for XLA's one thread
+        run = compiled.as_one_kernel(run)
+    if program.mesh is not None:
+        split = PartitionSpec(*program.mesh.axis_names)
+        inputs = PartitionSpec() if program.shared else split
+        run = jax.shard_map(
+            run, mesh=program.mesh, in_specs=(split, inputs, inputs), out_specs=split, check_vma=False
+        )
+    return run(blocks, data, tuning)
 
 
 @functools.cache
 def _compiled(one_kernel: bool, unrolls: bool) -> Any:
-    return compiled.jit(scan_steps, one_kernel=one_kernel, unrolls=unrolls, static_argnums=(0, 1, 2))
+    return compiled.jit(run_blocks, one_kernel=one_kernel, unrolls=unrolls, static_argnums=0)
 
 
-def _program(sampler: Sampler) -> Any:
+def _function(sampler: Sampler) -> Any:
     return _compiled(sampler.one_kernel, getattr(sampler, "unrolls", True))
 
 
-def run_chunk(sampler: Sampler, length: int, *arguments: Any) -> tuple[Block, Output]:
-    """`scan_steps`, compiled."""
-    return _program(sampler)(sampler, length, sampler.one_kernel, *arguments)
+def run_chunk(program: Program, *arguments: Any) -> Output:
+    """`run_blocks`, compiled."""
+    return _function(program.sampler)(program, *arguments)
 
 
-def bytes_needed(sampler: Sampler, length: int, block: Block, data: Any, tuning: Any) -> int:
-    """What `run_chunk` takes on the device, by the compiler's own account."""
-    arguments = sampler, length, sampler.one_kernel, block, data, tuning, np.int64(0), np.int64(0)
-    program = _program(sampler).lower(*arguments).compile()
-    if (usage := program.memory_analysis()) is None:  # some backends give no account
-        return _WORKING_COPIES * size_of((block, data, tuning, program.out_info))
+def bytes_needed(program: Program, *arguments: Any) -> int:
+    """What `run_chunk` takes on each device, by the compiler's own account."""
+    executable = _function(program.sampler).lower(program, *arguments).compile()
+    if (usage := executable.memory_analysis()) is None:  # some backends give no account
+        return _WORKING_COPIES * size_of((arguments, executable.out_info))
     return usage.argument_size_in_bytes + usage.output_size_in_bytes + usage.temp_size_in_bytes

@@ -11,7 +11,7 @@ from jaxrj.run.checkpoint import Checkpoint
 from jaxrj.run.machine import Machine, local_devices
 from jaxrj.run.progress import progress_bar
 from jaxrj.run.protocol import Model
-from jaxrj.run.run import Interrupted, Run, deadline_after
+from jaxrj.run.run import Interrupted, Run, deadline_after, proceed
 from jaxrj.run.schedule import Request
 
 
@@ -70,8 +70,8 @@ def sample(
         run = Run(problem, request, Machine(local_devices()), saved)
         try:
             with progress_bar(progress) as report:
-                if (fit := run.proceed(report, deadline)) is None:
-                    fit = run.cut_short("time limit")
+                proceed([run], report, deadline)
+                fit = run.fit or run.cut_short("time limit")
         except KeyboardInterrupt:
             if jax.process_count() > 1:  # the other hosts can't be asked for their part
                 raise

@@ -1,12 +1,12 @@
 """`sample_many`: one model on many series, run together."""
 
 import collections
-import contextlib
+import math
 import os
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
@@ -14,22 +14,23 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxrj.jump import compiled
 from jaxrj.jump.runtime import double_precision
 from jaxrj.run import hosts
 from jaxrj.run.checkpoint import Checkpoint
 from jaxrj.run.driver import ConvergenceWarning, require_model
 from jaxrj.run.frames import as_pandas
 from jaxrj.run.limits import cores
-from jaxrj.run.machine import Machine, local_devices, on_cpu
+from jaxrj.run.machine import Machine, local_devices
 from jaxrj.run.progress import progress_bar
 from jaxrj.run.protocol import Model
-from jaxrj.run.run import Interrupted, Run, deadline_after
+from jaxrj.run.run import Interrupted, Run, blaming, deadline_after, proceed
 from jaxrj.run.schedule import Request
-from jaxrj.run.together import Together
 
-_WORTH_COMPILING = 64  # series, for a program that fits their length closely
-_LANES = 64  # series on one accelerator at a time
-_LANE_POINTS = 2**22  # or fewer, if they would hold more observations than this
+_WORTH_COMPILING = 32  # series, for a program of their own
+_WIDTH = {True: 16, False: 256}  # the most series that a device takes in one call, by `on_cpu`
+_BATCH_POINTS = {True: 2**16, False: 2**22}  # the most observations in a batch of several series, likewise
+_CALLS = 4  # that a batch fills, at the most
 
 
 def _named(ys: Any) -> dict[Any, Any]:
@@ -62,31 +63,26 @@ def _has_one_each(values: Any, names: list[Any], arrays: bool) -> bool:
     return arrays and np.ndim(values) > 1 and len(values) == len(names)
 
 
-@contextlib.contextmanager
-def _blaming(name: Any) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"Series {name!r}: {error}") from error
+def _machines(count: int) -> list[Machine]:
+    """One for each thread. A spare keeps the devices busy while another works on the host."""
+    devices, on_cpu = local_devices(), compiled.on_cpu()
+    width = 1
+    if count >= _WORTH_COMPILING or not on_cpu:  # few widths, so few compilations
+        width = min(_WIDTH[on_cpu], 4 ** math.ceil(math.log(-(-count // len(devices)) or 1, 4)))
+    return [Machine(devices, False, width) for _ in range(1 + max(1, cores() // len(devices) * on_cpu))]
 
 
-def _functions(value: Any) -> list[Any]:
-    """Those in a model, in an order that every process agrees on."""
-    if callable(value):
-        return [value]
-    parts = value if isinstance(value, dict) else getattr(value, "__dict__", {})
-    return [function for part in parts.values() for function in _functions(part)]
-
-
-def _machines(count: int, points: int) -> list[tuple[Machine, Callable[[], None]]]:
-    """One for each thread, with what it must call when it runs out of series."""
-    devices = local_devices()
-    if on_cpu():
-        threads = min(count, max(cores(), len(devices)) + 1)  # a spare covers waits for the interpreter
-        return [(Machine([devices[i % len(devices)]], False), lambda: None) for i in range(threads)]
-    lanes = max(1, min(-(-count // len(devices)), _LANES, _LANE_POINTS // points))
-    batches = [(device, Together(lanes, device)) for device in devices]
-    return [(Machine([device], False, batch.run_chunk), batch.leave) for device, batch in batches] * lanes
+def _batches(lengths: dict[int, int], machines: list[Machine]) -> list[list[int]]:
+    """Series of like lengths, the longest first, in enough batches for the threads to end together."""
+    call = machines[0].width * len(machines[0].devices)
+    most = call * int(np.clip(len(lengths) // (4 * call * len(machines)), 1, _CALLS))
+    batches: list[list[int]] = []
+    for index in sorted(lengths, key=lambda index: -lengths[index]):
+        count = len(batches[-1]) + 1 if batches else math.inf
+        if count > most or count * lengths[batches[-1][0]] > _BATCH_POINTS[compiled.on_cpu()]:
+            batches.append([])
+        batches[-1].append(index)
+    return batches
 
 
 def sample_many(
@@ -120,7 +116,7 @@ def sample_many(
     require_model(model)
     xs = _for_each("xs", xs, names, _has_one_each(xs, names, arrays=True))
     data = _for_each("data", data, names, _has_one_each(data, names, arrays=False))
-    inputs = list(zip(series.values(), xs, data, strict=True))
+    inputs, labels = list(zip(series.values(), xs, data, strict=True)), [f"Series {name!r}" for name in names]
 
     def checkpoint_of(index: int) -> Checkpoint | None:
         if checkpoint is None:
@@ -130,50 +126,59 @@ def sample_many(
     if checkpoint is not None:
         Path(checkpoint).expanduser().mkdir(exist_ok=True)
     with double_precision():
-        for index, name in enumerate(names):
-            with _blaming(name):
+        for index, label in enumerate(labels):
+            with blaming(label):
                 getattr(model, "check", model.bind)(*inputs[index])
                 checkpoint_of(index)
 
     own = hosts.share(len(names))
     fits: dict[int, Any] = {}
     runs: dict[int, Run] = {}  # begun, and not finished
-    queue, stop = collections.deque(own), threading.Event()
+    machines, stop = _machines(len(own)), threading.Event()
+    lengths = {index: len(y) if hasattr(y := inputs[index][0], "__len__") else 1 for index in own}
+    queue = iter(_batches(lengths, machines))
+
+    def begin(batch: list[int], machine: Machine) -> list[Run]:
+        if hasattr(model, "bind_many"):
+            problems = model.bind_many([inputs[index] for index in batch])
+        else:
+            problems = [model.bind(*inputs[index]) for index in batch]
+        for index, problem in zip(batch, problems, strict=True):
+            if len(names) >= _WORTH_COMPILING and hasattr(problem, "pad_less"):
+                problem.pad_less()
+            runs[index] = Run(problem, request, machine, checkpoint_of(index), index, labels[index])
+        return [runs[index] for index in batch]
 
     def carry_on(stage: str, done: int, total: int) -> None:
         if stop.is_set():
             raise KeyboardInterrupt
 
-    def take_turn(index: int, machine: Machine) -> bool:
-        """Run a series for its share of the time that is left. Returns whether it has its fit."""
-        if index not in runs:
-            problem = model.bind(*inputs[index])
-            if len(names) >= _WORTH_COMPILING and hasattr(problem, "pad_less"):
-                problem.pad_less()
-            runs[index] = Run(problem, request, machine, checkpoint_of(index), index)
-        now, share = time.monotonic(), min(1, len(machines) / (len(own) - len(fits)))
-        fit = runs[index].proceed(carry_on, now + share * (deadline - now))
-        if fit is None and time.monotonic() < deadline:
-            return False
-        fits[index] = runs[index].cut_short("time limit") if fit is None else fit
-        del runs[index]
-        return True
+    def take_turn(batch: list[Run], left: int) -> list[Run]:
+        """Give the runs their share of the time that remains, or let all but `left` finish. Returns those
+        that have no fit yet."""
+        now, share = time.monotonic(), min(1, len(machines) * len(batch) / (len(own) - len(fits)))
+        proceed(batch, carry_on, now + share * (deadline - now), left)
+        for run in batch:
+            if run.fit is not None or time.monotonic() >= deadline:
+                fits[run.series] = run.fit or run.cut_short("time limit")
+                del runs[run.series]
+        report("Series", len(fits), len(own))
+        return [run for run in batch if run.series in runs]
 
-    def work(machine: Machine, leave: Callable[[], None]) -> None:
-        unfinished: collections.deque[int] = collections.deque()  # which stay with this machine
-        with double_precision(machine.devices[0]), contextlib.ExitStack() as cleanup:
-            cleanup.callback(leave)
+    def work(machine: Machine) -> None:
+        unfinished: collections.deque[list[Run]] = collections.deque()  # which stay with this machine
+        slowest: list[Run] = []  # of the last batch. They join the next, so that no call goes half empty
+        with double_precision(None if machine.mesh else machine.devices[0]):
             while not stop.is_set():
-                try:
-                    index = queue.popleft()
-                except IndexError:
-                    if not unfinished:
-                        return
-                    index = unfinished.popleft()
-                with _blaming(names[index]):
-                    if not take_turn(index, machine):
-                        unfinished.append(index)
-                report("Series", len(fits), len(own))
+                if fresh := next(queue, None):
+                    batch, left = slowest + begin(fresh, machine), machine.width // 4
+                elif slowest or unfinished:
+                    batch, left = slowest or unfinished.popleft(), 0
+                else:
+                    return
+                if len(slowest := take_turn(batch, left)) > left:
+                    unfinished.append(slowest)
+                    slowest = []
 
     def arranged(found: list[Any]) -> Any:
         return dict(zip(names, found, strict=True)) if by_name else found
@@ -182,12 +187,10 @@ def sample_many(
         cut = {index: run.cut_short("interrupt") for index, run in runs.items() if run.has_draws}
         return arranged([fits.get(index, cut.get(index)) for index in own])
 
-    longest = max((len(y) for y in series.values() if hasattr(y, "__len__")), default=1)
-    machines = _machines(len(own), longest)
     try:
-        with progress_bar(progress) as report, ThreadPoolExecutor(max(1, len(machines))) as threads:
+        with progress_bar(progress) as report, ThreadPoolExecutor(len(machines)) as threads:
             try:
-                for job in as_completed([threads.submit(work, *machine) for machine in machines]):
+                for job in as_completed([threads.submit(work, machine) for machine in machines]):
                     job.result()
             finally:
                 stop.set()
@@ -200,7 +203,7 @@ def sample_many(
         raise Interrupted(so_far, bool(fits) or any(run.has_draws for run in runs.values())) from None
 
     with double_precision():
-        results = hosts.collect([fits[i] for i in own], _functions(model))
+        results = hosts.collect([fits[i] for i in own], [model])
     if failed := [name for name, fit in zip(names, results, strict=True) if not fit.converged]:
         shown = ", ".join(map(repr, failed[:5])) + ", …" * (len(failed) > 5)
         message = f"{len(failed)} of {len(names)} series did not converge: {shown}. See each fit's summary."

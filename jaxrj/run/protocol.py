@@ -118,7 +118,7 @@ class Plan:
     block: int = 64  # chains vectorised together on one CPU core
     device_chains: int = 4096  # default number of chains on an accelerator
     series_chains: int | None = None  # default number for each series of many, if not two blocks
-    chunk: int = 16  # the length of the compiled scan
+    chunk: int = 16  # a run's first round of steps, and what the lengths of its stretches are multiples of
     warmup: tuple[int, ...] = (16, 16)  # first windows, each followed by adaptation
     first_check: int = 48
     first_draws: int = 0  # over all chains: with few of them, the first check waits for this many
@@ -137,6 +137,8 @@ class Problem(Protocol):
     only plain fields of its sampler, so that a checkpoint is arrays put back into a fresh start.
 
     One that pads its data generously to save compilations may have `pad_less()`, called among many series.
+    Its class may have `start_many`, `adapt_many` and `finish_many`, which take a list of problems and a list
+    for each argument, and give each problem what it would have got alone.
     """
 
     @property
@@ -161,7 +163,8 @@ class Problem(Protocol):
 
 
 class Model(Protocol):
-    """One whose `bind` is costly also has `check`, with the same arguments, which only validates."""
+    """One whose `bind` is costly also has `check`, with the same arguments, which only validates; and
+    `bind_many`, which takes a list of them and gives a list of problems."""
 
     def bind(self, y: Any, x: Any, data: Any) -> Problem:
         """Validate the data, raising ValueError before anything compiles, and settle the defaults."""

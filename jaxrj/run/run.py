@@ -1,11 +1,12 @@
-"""One problem, from its starts to its fit."""
+"""Problems from their starts to their fits. Each stage of the work is done for many of them at once."""
 
-import copy
+import collections
+import contextlib
 import dataclasses
 import functools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -15,17 +16,19 @@ from jaxrj.jump.runtime import double_precision
 from jaxrj.priors.settings import number
 from jaxrj.results.diagnostics import SUPERCHAINS, Diagnostics, diagnose, superchains
 from jaxrj.results.record import Record
-from jaxrj.run.chains import Chains, observed_shapes
+from jaxrj.run import rounds
+from jaxrj.run.chains import Chains
 from jaxrj.run.checkpoint import Checkpoint
 from jaxrj.run.chunk import size_of
 from jaxrj.run.limits import host_memory
 from jaxrj.run.machine import Machine
 from jaxrj.run.progress import Report, silent
-from jaxrj.run.protocol import Ensemble, Problem
+from jaxrj.run.protocol import NAN_REMEDY, Ensemble, Problem
+from jaxrj.run.rounds import Goal
 from jaxrj.run.schedule import Decision, Request, Schedule, Stage
 from jaxrj.run.tempering import tempered
 
-_ENOUGH_SNAPSHOTS = 6144  # kept over all chains, when the user asked for no particular number of draws
+_START, _CHAINS, _FINISH = range(3)  # the uses of random numbers
 
 
 class Interrupted(KeyboardInterrupt):
@@ -47,8 +50,15 @@ def deadline_after(seconds: float | None) -> float:
     return math.inf if seconds in (None, math.inf) else time.monotonic() + number("seconds", seconds, 0)
 
 
-def _judge(chains: Chains) -> Diagnostics:
-    return diagnose(chains.record, chains.step - chains.draws, chains.problem.plan.events)
+@contextlib.contextmanager
+def blaming(label: str) -> Iterator[None]:
+    """Says which series, if there is a `label`, a ValueError is about."""
+    try:
+        yield
+    except ValueError as error:
+        if not label:
+            raise
+        raise ValueError(f"{label}: {error}") from error
 
 
 class _Moment(NamedTuple):
@@ -61,127 +71,231 @@ class _Moment(NamedTuple):
     discarded: Chains | None  # the last stretch of warm-up, until there are enough later draws
 
 
+@dataclasses.dataclass(eq=False)
 class Run:
     """Random numbers derive from the seed, the `series`' number, the chain and the step."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        request: Request,
-        machine: Machine,
-        checkpoint: Checkpoint | None,
-        series: int = 0,
-    ) -> None:
-        self._problem, self._request, self._machine, self._checkpoint = problem, request, machine, checkpoint
-        self._for_start, self._for_chains, self._for_finish = np.random.SeedSequence(
-            [request.seed, series]
-        ).spawn(3)
-        saved = checkpoint and checkpoint.header
-        self._count = saved["chains"] if saved else request.chains or machine.default_chains(problem.plan)
-        self._moment: _Moment | None = None
+    problem: Problem
+    request: Request
+    machine: Machine
+    checkpoint: Checkpoint | None = None
+    series: int = 0
+    label: str = ""
+    moment: _Moment | None = None
+    fit: Any = None
+
+    @property
+    def now(self) -> _Moment:
+        assert self.moment is not None
+        return self.moment
 
     @property
     def has_draws(self) -> bool:
-        return self._moment is not None and bool(self._moment.chains.draws or self._moment.discarded)
+        return self.moment is not None and bool(self.moment.chains.draws or self.moment.discarded)
 
-    def _check_memory(self, start: Ensemble, timed: bool) -> None:
-        draws = (not timed and self._request.draws) or self._problem.plan.first_check
-        state = size_of(start.states) / len(jax.tree.leaves(start.states)[0])
-        # Joining and diagnosing the draws holds a few copies of them.
-        need = 4 * self._count * (state + draws * size_of(observed_shapes(start).scalars))
-        if need > host_memory():
-            raise ValueError(
-                f"{self._count:,} chains × {draws:,} draws need about {need / 2**30:,.1f} GiB, and this "
-                f"process may use {host_memory() / 2**30:,.1f}. Ask for fewer chains or draws."
-            )
-
-    def _begin(self, timed: bool, discarded: Chains | None = None) -> _Moment:
-        """From the checkpoint if there is one; or afresh with tempering, in place of `discarded` chains."""
-        saved = self._checkpoint.header if self._checkpoint and not discarded else None
-        tempers = saved["tempered"] if saved else bool(discarded or self._request.tempering)
-        problem, count = tempered(self._problem) if tempers else self._problem, self._count
-        start = problem.start(np.random.default_rng(self._for_start), min(count, SUPERCHAINS))
-        if self._request.chains or self._request.draws:
-            self._check_memory(start, timed)
-        superchain = superchains(count)
-        ensemble = dataclasses.replace(
-            start, states=jax.tree.map(lambda x: np.asarray(x)[superchain], start.states)
-        )
-        record, step = Record(superchain, problem.plan.padding), 0
-        stage = Schedule(problem.plan, self._request, count).after_windows(0)
-        if saved and self._checkpoint:
-            ensemble, record, step, stage = self._checkpoint.restore(ensemble, record)
-        seeds = self._for_chains.generate_state(count, np.uint64)
-        chains = Chains(problem, self._machine, seeds, ensemble, record, step)
-        return _Moment(chains, stage, start, tempers, discarded)
+    def seeds(self, use: int) -> np.random.SeedSequence:
+        return np.random.SeedSequence([self.request.seed, self.series], spawn_key=[use])
 
     def save(self, finished: bool = False) -> None:
-        if self._checkpoint and self._moment:
-            self._checkpoint.write(*self._moment[:4], finished)
-
-    def _finish(self, chains: Chains, found: Diagnostics) -> Any:
-        states = chains.problem.plan.whole_states
-        ensemble = chains.continued(min(states, self._count * chains.step // 8) if found.stopped else states)
-        return chains.problem.finish(np.random.default_rng(self._for_finish), ensemble, chains.record, found)
+        if self.checkpoint and self.moment and not (self.machine.whole and jax.process_index()):
+            self.checkpoint.write(*self.moment[:4], finished or self.fit is not None)
 
     def cut_short(self, reason: str) -> Any:
         """The fit of the draws so far, after a first step if there are none."""
-        if not self.has_draws and (fit := self.proceed(silent, -math.inf)) is not None:
-            return fit
-        assert self._moment is not None
-        chains, stage, _, _, discarded = self._moment
+        if not self.has_draws:
+            proceed([self], silent, -math.inf)
+        if self.fit is not None:
+            return self.fit
+        chains, stage, _, _, discarded = self.now
         warming_up = discarded is not None or stage.name != "sampling"
-        found = dataclasses.replace(_judge(discarded or chains), stopped=reason, warming_up=warming_up)
-        return self._finish(discarded or chains, found)
-
-    def _decide(self, chains: Chains, stage: Stage) -> tuple[Decision, Diagnostics | None]:
-        schedule = Schedule(chains.problem.plan, self._request, self._count)
-        if stage.name == "window":
-            return Decision(schedule.after_windows(stage.window + 1), adapt=True), None
-        found = _judge(chains)
-        return schedule.after(stage, found, chains.record.scalars["k"][:, -1].mean()), found
-
-    def _next(self, moment: _Moment, report: Report, seconds: float) -> Any:
-        """One round of steps, or one decision. Returns the fit if that was the last."""
-        chains, stage, discarded = copy.copy(moment.chains), moment.stage, moment.discarded
-        if chains.draws < stage.total:
-            asked = stage.name == "sampling" and self._request.draws
-            chains.advance(stage.total, np.inf if asked else _ENOUGH_SNAPSHOTS, seconds)
-            if discarded and chains.draws >= min(discarded.draws, chains.problem.plan.first_check):
-                discarded = None
-            self._moment = moment._replace(chains=chains, discarded=discarded)
-            report("Sampling" if stage.name == "sampling" else "Warming up", chains.draws, stage.total)
-            return None
-        decision, found = self._decide(chains, stage)
-        if decision.stuck and self._request.tempering is None and chains.problem.plan.tempers:
-            self._moment = self._begin(seconds < math.inf, discarded=chains)
-        elif decision.stage is None:
-            assert found is not None
-            self.save(finished=True)
-            return self._finish(chains, found)
-        else:
-            if decision.adapt:
-                discarded = moment.chains
-                chains.adapt()
-            self._moment = moment._replace(chains=chains, stage=decision.stage, discarded=discarded)
-        return None
+        found = dataclasses.replace(_judge([discarded or chains])[0], stopped=reason, warming_up=warming_up)
+        return _finish([self], [discarded or chains], [found])[0]
 
     def warm_up(self) -> Ensemble:
         """The chains as they stand when sampling would begin."""
-        self._moment = self._begin(timed=False)
-        while self._moment.stage.name != "sampling":
-            self._next(self._moment, silent, math.inf)
-        return self._moment.chains.ensemble
+        _begin([self], timed=False)
+        while self.now.stage.name != "sampling":
+            _next([self], silent, math.inf)
+        return self.now.chains.ensemble
 
-    def proceed(self, report: Report, deadline: float) -> Any:
-        """The fit, or None if the deadline came first. There are draws by then, and the run can go on."""
-        self._moment = self._moment or self._begin(deadline < math.inf)
-        while True:
-            due = self._checkpoint is not None and self._checkpoint.is_due()
-            due, seconds = self._machine.gather((due, deadline - time.monotonic()))[0]
-            if (late := seconds <= 0 and self.has_draws) or due:
-                self.save()
-            if late:
-                return None
-            if (fit := self._next(self._moment, report, seconds)) is not None:
-                return fit
+
+def _for_each(
+    method: str, runs: Sequence[Run], problems: Sequence[Problem], *arguments: Sequence[Any]
+) -> list[Any]:
+    """Every problem's `method`, for all those of a class at once where it can be."""
+    results, groups = {}, collections.defaultdict(list)
+    for run, problem, *own in zip(runs, problems, *arguments, strict=True):
+        if hasattr(problem, f"{method}_many"):
+            groups[type(problem)].append((run, problem, *own))
+        else:
+            with blaming(run.label):
+                results[run] = getattr(problem, method)(*own)
+    for kind, group in groups.items():
+        members, *columns = zip(*group, strict=True)
+        results.update(zip(members, getattr(kind, f"{method}_many")(*columns), strict=True))
+    return [results[run] for run in runs]
+
+
+def _check_memory(chains: Chains, draws: int, count: int) -> None:
+    state = size_of(chains.states) / len(jax.tree.leaves(chains.states)[0])
+    # Joining and diagnosing the draws holds a few copies of them.
+    need = 4 * count * (state + draws * size_of(chains.setup.observed.scalars))
+    if need > host_memory():
+        raise ValueError(
+            f"{count:,} chains × {draws:,} draws need about {need / 2**30:,.1f} GiB, and this "
+            f"process may use {host_memory() / 2**30:,.1f}. Ask for fewer chains or draws."
+        )
+
+
+def _begin(runs: Sequence[Run], timed: bool) -> None:
+    """From the checkpoint if there is one. A run that has begun before starts afresh, with tempering."""
+    headers = [run.checkpoint.header if run.checkpoint else None for run in runs]
+    problems, counts = [], []
+    for run, saved in zip(runs, headers, strict=True):
+        tempers = run.moment or (saved["tempered"] if saved else run.request.tempering)
+        problems.append(tempered(run.problem) if tempers else run.problem)
+        counts.append(
+            saved["chains"] if saved else run.request.chains or run.machine.default_chains(run.problem.plan)
+        )
+    rngs = [np.random.default_rng(run.seeds(_START)) for run in runs]
+    starts = _for_each("start", runs, problems, rngs, [min(count, SUPERCHAINS) for count in counts])
+    for run, saved, problem, count, start in zip(runs, headers, problems, counts, starts, strict=True):
+        request, superchain = run.request, superchains(count)
+        seeds, record = (
+            run.seeds(_CHAINS).generate_state(count, np.uint64),
+            Record(superchain, problem.plan.padding),
+        )
+        if request.chains or request.draws:
+            draws = (not timed and request.draws) or problem.plan.first_check
+            _check_memory(Chains.of(problem, seeds, start, record, 0), draws, count)
+        states = jax.tree.map(lambda x, superchain=superchain: np.asarray(x)[superchain], start.states)
+        ensemble, step = dataclasses.replace(start, states=states), 0
+        stage = Schedule(problem.plan, request, count).after_windows(0)
+        if saved and run.checkpoint and not run.moment:
+            with blaming(run.label):
+                ensemble, record, step, stage = run.checkpoint.restore(ensemble, record)
+        chains = Chains.of(problem, seeds, ensemble, record, step)
+        run.moment = _Moment(
+            chains, stage, start, problem is not run.problem, run.moment.chains if run.moment else None
+        )
+
+
+def _advance(runs: Sequence[Run], goals: Sequence[Goal], seconds: float) -> dict[int, Chains]:
+    """One round for the chains that have gone least far, and for as many of their kind as go with them. They
+    are returned by their places in `goals`."""
+    order = sorted(range(len(goals)), key=lambda place: goals[place].chains.step)
+    kind = goals[order[0]].chains.setup.kind
+    order = [place for place in order if goals[place].chains.setup.kind == kind]
+    advanced = rounds.advance(runs[0].machine, [goals[place] for place in order], seconds)
+    for place, chains in zip(order, advanced, strict=False):
+        if chains.invalid:
+            with blaming(runs[place].label):
+                raise ValueError(
+                    "loglikelihood returned NaN (or +inf) during sampling, at values that the priors allow. "
+                    + NAN_REMEDY
+                )
+    return dict(zip(order, advanced, strict=False))
+
+
+def _judge(each: Sequence[Chains]) -> list[Diagnostics]:
+    return diagnose([(own.record, own.step - own.draws, own.problem.plan.events) for own in each])
+
+
+def _continued(runs: Sequence[Run], each: Sequence[Chains], counts: Sequence[int]) -> list[Ensemble]:
+    """The ensembles, with the states of as many further steps as make at least `counts` in all."""
+    each, states = list(each), [[chains.states] for chains in each]
+    while waiting := [i for i, count in enumerate(counts) if len(states[i]) * len(each[i].seeds) < count]:
+        goals = [Goal(each[i], each[i].draws + 1, 1) for i in waiting]
+        for place, chains in _advance([runs[i] for i in waiting], goals, math.inf).items():
+            index = waiting[place]
+            grown, each[index] = chains.step == each[index].step, chains
+            states[index] = [*([] if grown else states[index]), chains.states]
+    return [
+        dataclasses.replace(chains.ensemble, states=jax.tree.map(lambda *parts: np.concatenate(parts), *own))
+        for chains, own in zip(each, states, strict=True)
+    ]
+
+
+def _finish(runs: Sequence[Run], each: Sequence[Chains], found: Sequence[Diagnostics]) -> list[Any]:
+    counts = [
+        min(
+            chains.problem.plan.whole_states,
+            len(chains.seeds) * chains.step // 8 if own.stopped else math.inf,
+        )
+        for chains, own in zip(each, found, strict=True)
+    ]
+    rngs = [np.random.default_rng(run.seeds(_FINISH)) for run in runs]
+    problems, records = [chains.problem for chains in each], [chains.record for chains in each]
+    return _for_each("finish", runs, problems, rngs, _continued(runs, each, counts), records, found)
+
+
+def _decision(run: Run, found: Diagnostics | None) -> Decision:
+    chains, stage = run.now[:2]
+    schedule = Schedule(chains.problem.plan, run.request, len(chains.seeds))
+    if found is None:
+        return Decision(schedule.after_windows(stage.window + 1), adapt=True)
+    return schedule.after(stage, found, chains.record.scalars["k"][:, -1].mean())
+
+
+def _decide(runs: Sequence[Run], timed: bool) -> None:
+    """For runs that have all reached the end of a stage."""
+    judged = [run for run in runs if run.now.stage.name != "window"]
+    found = dict(zip(judged, _judge([run.now.chains for run in judged]), strict=True))
+    stuck, finished, adapting = [], [], {}
+    for run in runs:
+        decision = _decision(run, found.get(run))
+        if decision.stuck and run.request.tempering is None and run.now.chains.problem.plan.tempers:
+            stuck.append(run)
+        elif decision.stage is None:
+            run.save(finished=True)
+            finished.append(run)
+        elif decision.adapt:
+            adapting[run] = decision.stage
+        else:
+            run.moment = run.now._replace(stage=decision.stage)
+    _begin(stuck, timed)
+    each = [run.now.chains for run in adapting]
+    arguments = [[getattr(chains, name) for chains in each] for name in ("problem", "ensemble", "record")]
+    for run, chains, ensemble in zip(
+        adapting, each, _for_each("adapt", [*adapting], *arguments), strict=True
+    ):
+        blank = Record(chains.record.superchain, chains.record.padding)
+        run.moment = run.now._replace(
+            chains=chains.moved(ensemble, blank), stage=adapting[run], discarded=chains
+        )
+    fits = _finish(finished, [run.now.chains for run in finished], [found[run] for run in finished])
+    for run, fit in zip(finished, fits, strict=True):
+        run.fit = fit
+
+
+def _next(runs: Sequence[Run], report: Report, seconds: float) -> None:
+    """One round of steps; or, once no run has any left in its stage, their decisions."""
+    if not (moving := [run for run in runs if run.now.chains.draws < run.now.stage.total]):
+        return _decide(runs, seconds < math.inf)
+    goals = [Goal(run.now.chains, run.now.stage.total) for run in moving]
+    for place, run in enumerate(moving):
+        if run.now.stage.name == "sampling" and run.request.draws:
+            goals[place] = goals[place]._replace(snapshots=math.inf)
+    for place, chains in _advance(moving, goals, seconds / -(-len(moving) // runs[0].machine.width)).items():
+        run = moving[place]
+        stage, discarded = run.now.stage, run.now.discarded
+        if discarded and chains.draws >= min(discarded.draws, chains.problem.plan.first_check):
+            discarded = None
+        run.moment = run.now._replace(chains=chains, discarded=discarded)
+    report("Sampling" if stage.name == "sampling" else "Warming up", chains.draws, stage.total)
+
+
+def proceed(runs: Sequence[Run], report: Report, deadline: float, left: int = 0) -> None:
+    """Until at most `left` of the runs, which share a machine, have no `fit`; or until the deadline. They all
+    have draws by then, and can go on."""
+    _begin([run for run in runs if run.moment is None], deadline < math.inf)
+    while len(runs := [run for run in runs if run.fit is None]) > left:
+        due = [run.checkpoint is not None and run.checkpoint.is_due() for run in runs]
+        due, seconds = runs[0].machine.gather((due, deadline - time.monotonic()))[0]
+        waiting = [run for run in runs if seconds > 0 or not run.has_draws]
+        for run, is_due in zip(runs, due, strict=True):
+            if is_due or not waiting:
+                run.save()
+        if not waiting:
+            return
+        _next(waiting, report, seconds)

@@ -14,7 +14,7 @@ import pytest
 
 import jaxrj
 from jaxrj.cli.process import cache_folder
-from jaxrj.run.chains import Chains
+from jaxrj.run import rounds
 
 ROOT = Path(jaxrj.__file__).parents[1]
 WATCHED = """
@@ -110,13 +110,13 @@ def test_one_output_that_fails_does_not_stop_the_other(run, stepped, monkeypatch
 
 @pytest.mark.parametrize("by", [[], ["--by", "host"]])
 def test_an_interrupt_reports_the_draws_so_far_and_replaces_no_file(run, table, monkeypatch, by):
-    def interrupted(self, *arguments):
-        if self.draws and not sent:
+    def interrupted(machine, goals, seconds):
+        if goals[0].chains.draws and not sent:
             sent.append(signal.pthread_kill(threading.main_thread().ident, signal.SIGINT))
-        advance(self, *arguments)
+        return advance(machine, goals, seconds)
 
-    advance, sent, tag = Chains.advance, [], "-a" * bool(by)
-    monkeypatch.setattr(Chains, "advance", interrupted)
+    advance, sent, tag = rounds.advance, [], "-a" * bool(by)
+    monkeypatch.setattr(rounds, "advance", interrupted)
     data = table({"host": ["a"] * 200, "y": np.random.default_rng(0).normal(size=200)})
     Path(f"fit{tag}.png").write_text("old")
     before = signal.signal(signal.SIGINT, signal.default_int_handler)

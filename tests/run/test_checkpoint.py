@@ -8,30 +8,31 @@ import numpy as np
 import pytest
 
 import jaxrj
-from jaxrj.run import chains, checkpoint
+from jaxrj.run import checkpoint, rounds
 from tests.run.toy import Walk, same
 
 Y = [5.0, 7.0]
-ADVANCE = chains.Chains.advance
+ADVANCE = rounds.advance
 
 
 @pytest.fixture
 def path(tmp_path, monkeypatch):
     """Every round is one chunk, and is saved."""
-    monkeypatch.setattr(chains, "_ROUND_SECONDS", 0.0)
+    monkeypatch.setattr(rounds, "_MOST_STEPS", 16)
     monkeypatch.setattr(checkpoint.Checkpoint, "is_due", lambda self: True)
     return tmp_path / "run.checkpoint"
 
 
-def fail_after(monkeypatch, rounds, error):
-    left = iter(range(rounds))
+def fail_after(monkeypatch, count, error):
+    left = iter(range(count))
 
-    def advance(self, *arguments):
-        ADVANCE(self, *arguments)
+    def advance(*arguments):
+        advanced = ADVANCE(*arguments)
         if next(left, None) is None:
             raise error
+        return advanced
 
-    monkeypatch.setattr(chains.Chains, "advance", advance)
+    monkeypatch.setattr(rounds, "advance", advance)
 
 
 @pytest.mark.filterwarnings("ignore::jaxrj.ConvergenceWarning")

@@ -63,14 +63,12 @@ import jax, jaxrj
 from jaxrj.run import chunk
 from tests.run.toy import Walk
 jax.config.update("jax_num_cpu_devices", 2)
-used, program = set(), chunk._program
-def watched(sampler):
-    def run(*arguments):
-        block, output = program(sampler)(*arguments)
-        used.update(block.states.devices(), [jax.numpy.zeros(1).device])
-        return block, output
-    return run
-chunk._program = watched
+used, run = set(), chunk.run_chunk
+def watched(*arguments):
+    output = run(*arguments)
+    used.update(output.states.devices(), [jax.numpy.zeros(1).device])
+    return output
+chunk.run_chunk = watched
 with jax.default_device(chosen := jax.devices()[1]):
     jaxrj.sample(Walk(), [5.0, 7.0])
     jaxrj.sample_many(Walk(), [[5.0, 7.0]] * 3)

@@ -18,7 +18,9 @@ SUPERCHAIN = np.arange(128) // 8
 
 def judge(scalars, events=None):
     draws = next(iter(scalars.values())).shape[1]
-    return diagnose(Record(SUPERCHAIN, {}, draws, events=events, scalar_parts=[scalars]), 0, "locations")
+    return diagnose([(Record(SUPERCHAIN, {}, draws, events=events, scalar_parts=[scalars]), 0, "locations")])[
+        0
+    ]
 
 
 def test_effective_sample_size_of_an_autoregression():

@@ -7,7 +7,8 @@ import pytest
 from scipy import stats
 
 import jaxrj
-from jaxrj.run import chains, machine, many
+from jaxrj.jump import compiled
+from jaxrj.run import chunk, machine, many, rounds
 from tests.run.toy import Walk, WalkProblem, same
 
 Y = [5.0, 7.0]
@@ -35,7 +36,7 @@ def test_a_full_array_grows_and_changes_no_draw():
 
 def test_draws_do_not_depend_on_chunks_rounds_or_blocks(monkeypatch):
     whole = jaxrj.sample(Walk(), Y, chains=37, seed=3)
-    monkeypatch.setattr(chains, "_ROUND_SECONDS", 0.0)
+    monkeypatch.setattr(rounds, "_MOST_STEPS", 16)
     monkeypatch.setattr(WalkProblem, "plan", dataclasses.replace(WalkProblem.plan, block=5))
     same(whole, jaxrj.sample(Walk(), Y, chains=37, seed=3))
     assert not np.array_equal(whole.draws["k"][:, :9], jaxrj.sample(Walk(), Y, chains=37).draws["k"][:, :9])
@@ -56,11 +57,11 @@ def test_states_are_thinned_to_the_budget(monkeypatch):
 def test_chains_are_batched_to_fit_the_device(monkeypatch):
     whole, sizes = jaxrj.sample(Walk(), Y, chains=32), []
 
-    def needed(sampler, length, block, *_):
-        sizes.append(len(block.seeds))
-        return 100 * len(block.seeds)
+    def needed(program, blocks, *_):
+        sizes.append(blocks.seeds.size)
+        return 100 * blocks.seeds.size
 
-    monkeypatch.setattr(chains, "bytes_needed", needed)
+    monkeypatch.setattr(chunk, "bytes_needed", needed)
     monkeypatch.setattr(machine, "device_memory", lambda device: 550)
     same(whole, jaxrj.sample(Walk(), Y, chains=32))
     assert sizes[:2] == [16, 5]
@@ -104,13 +105,22 @@ def test_each_series_has_its_own_random_numbers():
     assert not np.array_equal(first.draws["k"][:, :9], second.draws["k"][:, :9])
 
 
-def test_series_vmapped_together_give_the_same_fits(monkeypatch):
-    ys = [[1.0, 1.0], Y, [20.0, 22.0], [2.0, 3.0], [0.1, 0.2]]
-    apart = jaxrj.sample_many(Walk(capacity=4), ys, chains=16)
-    monkeypatch.setattr(many, "on_cpu", lambda: False)
-    monkeypatch.setattr(many, "_LANES", 3)
+@pytest.mark.parametrize("on_cpu", [True, False])
+def test_series_that_share_calls_give_the_same_fits(monkeypatch, on_cpu):
+    ys = [[1.0, 1.0], Y, [20.0, 22.0], [2.0, 3.0], [0.1, 0.2]] * 3
+    apart, widths = jaxrj.sample_many(Walk(capacity=4), ys, chains=16), set()
+
+    def watched(program, blocks, *inputs, run=chunk.run_chunk):
+        widths.add((program.in_turn, len(blocks.seeds)))
+        return run(program, blocks, *inputs)
+
+    monkeypatch.setattr(chunk, "run_chunk", watched)
+    monkeypatch.setattr(compiled, "on_cpu", lambda: on_cpu)
+    monkeypatch.setattr(many, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(many, "_WIDTH", {on_cpu: 4})
     for one, other in zip(apart, jaxrj.sample_many(Walk(capacity=4), ys, chains=16), strict=True):
         same(one, other)
+    assert widths == {(on_cpu, 4)}
 
 
 def test_a_bad_series_is_named_before_any_work(monkeypatch):

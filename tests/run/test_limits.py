@@ -43,7 +43,7 @@ def test_control_groups_limit_memory_and_cores(tmp_path, monkeypatch, membership
 def test_a_backend_may_give_no_account_of_memory(monkeypatch):
     whole = jaxrj.sample(Walk(), [5.0, 7.0], chains=32)
     monkeypatch.setattr(jax.stages.Compiled, "memory_analysis", lambda self: None)
-    monkeypatch.setattr(machine, "device_memory", lambda device: 1e5)
+    monkeypatch.setattr(machine, "device_memory", lambda device: 4e5)
     same(whole, jaxrj.sample(Walk(), [5.0, 7.0], chains=32))
     monkeypatch.setattr(machine, "device_memory", lambda device: 10)
     with pytest.raises(ValueError, match="One chain needs"):
@@ -53,7 +53,7 @@ def test_a_backend_may_give_no_account_of_memory(monkeypatch):
 @pytest.mark.parametrize(("cores", "chains"), [(2, 8), (3, 12), (5, 16), (9, 32)])
 def test_default_superchains_are_of_one_size(monkeypatch, cores, chains):
     monkeypatch.setattr(machine, "cores", lambda: cores)
-    monkeypatch.setattr(machine, "on_cpu", lambda: True)
+    monkeypatch.setattr(machine.compiled, "on_cpu", lambda: True)
     assert machine.Machine([None]).default_chains(Plan(block=4)) == chains
 
 

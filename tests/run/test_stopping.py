@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import jaxrj
-from jaxrj.run import chains, progress
+from jaxrj.run import progress, rounds
+from jaxrj.run.machine import Machine
 from tests.run.toy import Walk, WalkProblem, same
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxrj.ConvergenceWarning")
@@ -17,17 +18,18 @@ Y = [5.0, 7.0]
 
 @pytest.fixture
 def clock(monkeypatch):
-    clock, advance = SimpleNamespace(now=0, interrupt=np.inf), chains.Chains.advance
+    clock, advance = SimpleNamespace(now=0, interrupt=np.inf), rounds.advance
 
-    def tick(self, goal, *arguments):
+    def tick(machine, goals, seconds):
         if clock.now >= clock.interrupt:
             clock.interrupt = np.inf
             raise KeyboardInterrupt
-        advance(self, min(goal, self.draws + 8), *arguments)
         clock.now += 1
+        return advance(
+            machine, [goal._replace(draws=min(goal.draws, goal.chains.draws + 8)) for goal in goals]
+        )
 
-    monkeypatch.setattr(chains.Chains, "advance", tick)
-    monkeypatch.setattr(chains.Chains, "_affordable_steps", lambda *_: 8)
+    monkeypatch.setattr(rounds, "advance", tick)
     for module in "run.run", "run.many", "studies.study":
         monkeypatch.setattr(f"jaxrj.{module}.time", SimpleNamespace(monotonic=lambda: clock.now))
     return clock
@@ -57,12 +59,12 @@ def test_draws_from_warm_up_are_marked(clock, seconds, draws):
     assert fit.draws["k"].shape == (32, draws)
 
 
-@pytest.mark.parametrize("rounds", range(6))
-def test_an_interrupt_always_has_a_fit(clock, rounds):
-    clock.interrupt = rounds
+@pytest.mark.parametrize("taken", range(6))
+def test_an_interrupt_always_has_a_fit(clock, taken):
+    clock.interrupt = taken
     with pytest.raises(jaxrj.Interrupted) as caught:
         jaxrj.sample(Walk(), Y, chains=32)
-    assert caught.value.has_draws == bool(rounds)
+    assert caught.value.has_draws == bool(taken)
     assert codes(caught.value.fit) == ["interrupt", "warm-up", "not converged"]
 
 
@@ -81,8 +83,7 @@ def test_many_series_share_the_time(clock):
 
 
 def test_a_series_that_outlasts_its_share_gets_the_time_that_others_leave(clock, monkeypatch):
-    monkeypatch.setattr("jaxrj.run.many.cores", lambda: 0)
-    monkeypatch.setattr("jaxrj.run.many.local_devices", lambda: [None])
+    monkeypatch.setattr("jaxrj.run.many._machines", lambda count: [Machine((None,), whole=False)])
     ys = [[40.0, 40.0]] * 2 + [[0.1, 0.1]] * 6
     whole = jaxrj.sample_many(Walk(), ys, chains=16)
     for one, other in zip(
