@@ -15,7 +15,7 @@ from workloads import steps
 
 import jaxrj
 from jaxrj import components, families, kernels, marginals
-from jaxrj.changepoints.sampler.problem import SCHEDULE
+from jaxrj.changepoints.sampler.tuning import SCHEDULE
 
 
 def agree(name, draws, expected):

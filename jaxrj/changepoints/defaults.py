@@ -1,5 +1,6 @@
 """From a `Changepoints` with things left out to the one model that is sampled, and the reasons."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -109,24 +110,36 @@ def _only_closest(family: Family) -> dict[str, str]:
 
 
 def settle(
-    model: ChangepointDescription, series: Series, x: NDArray[Any], *, conjugate: bool = False
-) -> tuple[Any, Series, dict[str, Any]]:
-    """The model to sample, the rows that it takes, and notes for its fit. `x` is as the user gave it.
-
-    With `conjugate`, a default that would be the general model is the closest conjugate family.
+    model: ChangepointDescription, each: Sequence[tuple[Series, NDArray[Any]]], *, conjugate: bool = False
+) -> list[tuple[Any, Series, dict[str, Any]]]:
+    """For each series, with its x as the user gave it: the model to sample, the rows that it takes, and notes
+    for its fit. With `conjugate`, a default that would be the general model is the closest conjugate family.
     """
-    dated = x.dtype.kind in "mM"
-    family, remarks, caveats = model.family, [], []
-    if isinstance(family, Structural) or model.period or "covariates" in series.data:
+    series, dated = [own for own, _ in each], [x.dtype.kind in "mM" for _, x in each]
+    open_ = [
+        i for i, own in enumerate(series) if not (model.family or _is_general(model, own)) and own.y.ndim == 1
+    ]
+    found = choice.plain_families([series[i] for i in open_], [dated[i] for i in open_], model.period is None)
+    plain = dict(zip(open_, found, strict=True))
+    return [_settled(model, series[i], dated[i], plain.get(i), conjugate) for i in range(len(each))]
+
+
+def _is_general(model: ChangepointDescription, series: Series) -> bool:
+    return isinstance(model.family, Structural) or bool(model.period) or "covariates" in series.data
+
+
+def _settled(
+    model: ChangepointDescription, series: Series, dated: bool, plain: Family | None, conjugate: bool
+) -> tuple[Any, Series, dict[str, Any]]:
+    family, remarks, caveats = model.family or plain, [], []
+    if _is_general(model, series):
         return _general(model, general_form(family or Structural()), series, dated)
-    if family is None:
-        if series.y.ndim == 1:
-            family = choice.plain_family(series, dated, model.period is None)
+    if model.family is None:
         if family:
             remarks.append(f"Chose {family.describe()}, which passes every check.")
         elif not conjugate and len(series.y) <= LONGEST:
-            plain = series.y.ndim == 2 and choice.plain_columns(series)
-            return _general(model, _PLAIN if plain else Structural(), series, dated)
+            steps_alone = series.y.ndim == 2 and choice.plain_columns(series)
+            return _general(model, _PLAIN if steps_alone else Structural(), series, dated)
         else:
             series = series.part(~np.isnan(series.y.reshape(len(series.y), -1)).any(axis=1))
             family = choice.closest_family(series)

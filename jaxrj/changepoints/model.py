@@ -1,5 +1,6 @@
 """`Changepoints`, the model that users write down."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -39,13 +40,20 @@ class Changepoints(ChangepointDescription):
         if isinstance(self.family, Family) and not self.period and "covariates" not in series.data:
             for_each_column(self.family, series).with_defaults(series)
 
+    def bind_many(
+        self, inputs: Sequence[tuple[Any, Any, Any]]
+    ) -> list[ChangepointProblem | StructuralProblem]:
+        given, problems = [read(self, *each) for each in inputs], []
+        settled = defaults.settle(self, [(series, observed["x"]) for series, observed, _ in given])
+        for (_, observed, notes), (model, series, more) in zip(given, settled, strict=True):
+            kind: Any = ChangepointProblem
+            if isinstance(model.family, Structural):
+                kind = PlainProblem if model.family.plain and not series.data else StructuralProblem
+            problems.append(kind(model, series, observed, notes | more))
+        return problems
+
     def bind(self, y: Any, x: Any = None, data: Any = None) -> ChangepointProblem | StructuralProblem:
-        series, observed, notes = read(self, y, x, data)
-        model, series, more = defaults.settle(self, series, observed["x"])
-        kind: Any = ChangepointProblem
-        if isinstance(model.family, Structural):
-            kind = PlainProblem if model.family.plain and not series.data else StructuralProblem
-        return kind(model, series, observed, notes | more)
+        return self.bind_many([(y, x, data)])[0]
 
     def for_simulation(self, x: Any = None) -> Self:
         """The model with its defaults at unit scale: the prior that `simulate` draws from."""

@@ -7,13 +7,16 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints import criticism, evaluate, spacing
+from jaxrj.changepoints import criticism, spacing
 from jaxrj.changepoints.description import ChangepointDescription
 from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.fit import ChangepointFit
+from jaxrj.changepoints.stack import in_blocks
 from jaxrj.changepoints.target import Target
+from jaxrj.jump.stream import Stream
 from jaxrj.priors.arrays import namespace
 from jaxrj.results.diagnostics import Diagnostics
+from jaxrj.results.fit import Deferred
 from jaxrj.results.record import Arrays
 from jaxrj.run.inputs import as_numbers, bucket
 
@@ -41,13 +44,17 @@ class Posterior:
         bare = Target(self.family, tables, np.int32(self.n), np.int32(model.min_length), log_length, None)
         return jax.tree.map(np.asarray, bare)
 
-    def segment_draws(self, rng: np.random.Generator, ends: NDArray[Any], free: NDArray[Any]) -> Arrays:
-        """Every segment's own parameters, `(states, slots, ...)` with NaN for padding."""
+    def segment_draws(self, rng: np.random.Generator, ends: NDArray[Any], shared: Arrays) -> Arrays:
+        """Every segment's own parameters, `(states, slots, ...)` with NaN for padding, given each state's
+        `shared` ones."""
         begins = np.concatenate([np.zeros_like(ends[:, :1]), ends[:, :-1]], axis=1)
-        active = begins < self.n
-        drawn = evaluate.draw_segments(
-            rng, self.target, free.repeat(active.sum(1), 0), begins[active], ends[active]
-        )
+        state = np.nonzero(active := begins < self.n)[0]
+
+        def draw(seeds: NDArray[Any], state: NDArray[Any], start: Any, end: Any) -> Any:
+            family = self.target.family.fixed({name: values[state] for name, values in shared.items()})
+            return family.draw_segment(Stream(seeds), self.target.summarise(start, end))
+
+        drawn = in_blocks(draw, rng.bit_generator.random_raw(len(state)), state, begins[active], ends[active])
         filled = {name: np.full(ends.shape + values.shape[1:], np.nan) for name, values in drawn.items()}
         for name, values in drawn.items():
             filled[name][active] = values
@@ -78,18 +85,19 @@ class Posterior:
         diagnostics: Diagnostics,
         probability: NDArray[Any],
     ) -> ChangepointFit:
-        """Complete the draws, and restate them in the user's indices, which count missing values."""
-        most = int(scalars["k"].max())
+        """Restate the draws in the user's indices, which count missing values. They are kept small, and
+        completed when they are first read."""
+        most, seeds = int(scalars["k"].max()), rng.bit_generator.random_raw(2)
         locations = snapshots["locations"][..., : most + 1]
-        lead, count = locations.shape[:2], locations.shape[0] * locations.shape[1]
-        ends = np.where(locations < 0, self.n, locations).reshape(count, -1)
-        free = snapshots["free"].reshape(count, -1)
-        own = {name: a.reshape(lead + a.shape[1:]) for name, a in self.segment_draws(rng, ends, free).items()}
-        states = self._restated(locations, own, snapshots)
-        scalars = scalars | self.model.count.draw_parameters(rng, scalars["k"], self.model.k_max)
+        scalars = scalars | {"k": scalars["k"].astype(np.min_scalar_type(most))}
+        changes = locations[locations >= 0].astype(np.min_scalar_type(self.n))
+        explicit = {name: a[..., : most + 1] for name, a in snapshots.items() if name == "heights"}
+        bare = Posterior(self.model, self.series, self.observed, {})
+        bare.size = self.n  # nothing is compiled for it
+        states = Deferred(bare._states, seeds[0], scalars, kept, changes, explicit)
         results = {"change_probability": np.zeros(len(self.observed["y"]))}
         results["change_probability"][self.series.index] = probability
-        residuals, edges = self._residuals(ends, free)
+        residuals, edges = self._residuals(locations, snapshots["free"])
         notes = self.notes
         if residuals is not None:
             notes = notes | {"caveats": notes["caveats"] + self._caveats(residuals, edges)}
@@ -97,14 +105,39 @@ class Posterior:
             results["outlier_probability"] = np.bincount(
                 self.series.index, far.any(axis=1), len(self.observed["y"])
             )
+        scalars = Deferred(bare._scalars, seeds[1], scalars)  # type: ignore[assignment]
         return ChangepointFit(self.model, self.observed, scalars, states, kept, diagnostics, results, notes)
 
-    def _residuals(self, ends: NDArray[Any], free: NDArray[Any]) -> tuple[NDArray[Any] | None, NDArray[Any]]:
+    def _scalars(self, seed: int, scalars: Arrays) -> Arrays:
+        k = scalars["k"].astype(np.int32)
+        return (
+            scalars
+            | {"k": k}
+            | self.model.count.draw_parameters(np.random.default_rng(seed), k, self.model.k_max)
+        )
+
+    def _states(
+        self, seed: int, scalars: Arrays, kept: NDArray[Any], changes: NDArray[Any], explicit: Arrays
+    ) -> Arrays:
+        """`changes` are those of all the kept draws, end to end."""
+        k = scalars["k"][:, kept]
+        ends = np.full((k.size, int(scalars["k"].max()) + 1), self.n, np.int32)
+        ends[np.arange(ends.shape[1]) < k.reshape(-1, 1)] = changes
+        shared = {name: scalars[name][:, kept].ravel() for name in self.family.learnt()}
+        own = self.segment_draws(np.random.default_rng(seed), ends, shared)
+        vars(self).pop("target")  # its tables are large
+        own = {name: a.reshape(k.shape + a.shape[1:]) for name, a in own.items()}
+        return self._restated(ends.reshape(*k.shape, -1), own, explicit)
+
+    def _residuals(
+        self, locations: NDArray[Any], free: NDArray[Any]
+    ) -> tuple[NDArray[Any] | None, NDArray[Any]]:
         """Those of the most probable of a few drawn segmentations, and its edges."""
-        centre = free.mean(axis=0)
-        ends = ends[np.linspace(0, len(ends) - 1, 32).astype(int)]
-        begins, counts = np.pad(ends[:, :-1], ((0, 0), (1, 0))), (ends < self.n).sum(axis=1)
-        scores = evaluate.scores(self.target, centre, begins.ravel(), ends.ravel()).reshape(ends.shape)
+        centre, lead = free.mean(axis=(0, 1)), locations.shape[:2]
+        ends = locations[np.unravel_index(np.linspace(0, np.prod(lead) - 1, 32).astype(int), lead)]
+        ends = np.where(ends < 0, self.n, ends)
+        begins, counts = np.concatenate([0 * ends[:, :1], ends[:, :-1]], axis=1), (ends < self.n).sum(axis=1)
+        scores = in_blocks(self.target.at(centre).score, begins, ends)
         best = (scores.sum(axis=1, where=begins < self.n) + self.model.log_weight_at(self.n, counts)).argmax()
         edges = np.concatenate([[0], ends[best, : counts[best]], [self.n]]).astype(int)
         return self.family.at(centre).residuals(self.series, edges), edges

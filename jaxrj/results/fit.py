@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 import html
 import json
 import os
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
     import xarray
 
 
+class Deferred(functools.partial[Any]):
+    """A field of a fit that is computed when it is first read, from arrays that take less room."""
+
+
 @dataclasses.dataclass(eq=False, repr=False)
 class Fit(Qualified):
     """A posterior. A subclass keeps its arrays in `results` and its plain values in `notes`, and so is saved
@@ -36,6 +41,11 @@ class Fit(Qualified):
     diagnostics: Diagnostics
     results: Arrays = dataclasses.field(default_factory=dict)
     notes: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    def __getattribute__(self, name: str) -> Any:
+        if isinstance(value := super().__getattribute__(name), Deferred):
+            value = vars(self)[name] = value()
+        return value
 
     @property
     def draws(self) -> Arrays:

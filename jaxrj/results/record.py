@@ -79,6 +79,7 @@ class Record:
 
         return {name: joined(name, last) for name, last in self.snapshot_parts[-1][1].items()}
 
-    def event_probability(self) -> NDArray[Any]:
+    def event_probability(self, count: int | None = None) -> NDArray[Any]:
+        """Of the first `count` events, or of all."""
         assert self.events is not None
-        return self.events.sum(axis=0) / (self.draws * len(self.superchain))
+        return self.events[:, :count].sum(axis=0) / (self.draws * len(self.superchain))

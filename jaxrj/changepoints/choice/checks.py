@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage, special
 
-from jaxrj.changepoints.choice.search import Assessment, log_prior
 from jaxrj.changepoints.families import Exponential, Poisson
 from jaxrj.changepoints.families.base import segment_means
 from jaxrj.changepoints.families.criticism import correlations
+from jaxrj.changepoints.search import Assessment, log_prior
 
 LIMIT = math.log(300)  # of -log p, for each of several tests
 _INNOVATIONS = np.array([[0.05], [0.2]])
@@ -129,7 +129,7 @@ def wanders(found: Assessment, slack: float = 0.0) -> bool:
     ):
         rest = (y - segment_means(y, kept := np.delete(edges, order[:count] + 1))) / sd
         steps = 0.5 * (rest @ rest - n) - costs[order[:count]].sum()
-        steps += log_prior(edges[1:-1], n) - log_prior(kept[1:-1], n)
+        steps += log_prior(edges[None])[0] - log_prior(kept[None])[0]
         # The margin is for doubt about the whole answer, so doubt about part of it gets that part.
         worst = max(worst, _log_wander_factor(rest, kept) - steps + _MARGIN * count / len(jumps))
     # Least values are still skewed, so this normal approximation gives their steps too little credit.

@@ -1,16 +1,17 @@
 """The conjugate family with the most evidence, and whether it passes every check."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from jaxrj.changepoints import cycles
 from jaxrj.changepoints.choice import checks, screen
-from jaxrj.changepoints.choice.search import Assessment, Search
 from jaxrj.changepoints.choice.together import for_each_column
 from jaxrj.changepoints.families import Binomial, Exponential, Family, Gaussian, Linear, Poisson, Robust
 from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.families.criticism import faults
+from jaxrj.changepoints.search import Assessment, Task, search
 from jaxrj.priors import Beta, Gamma
 
 
@@ -35,18 +36,23 @@ def _candidates(series: Series) -> list[Family]:
     return families
 
 
-def _best(families: list[Family], series: Series) -> tuple[Family, Assessment]:
-    """Each family searches from the changes that the best so far found."""
-    measurements, log_volume = screen.unrounded(series)
-    best: tuple[float, Family, Assessment] | None = None
-    for family in families:
-        own, offset = (series, 0.0) if isinstance(family, Poisson | Binomial) else (measurements, log_volume)
-        search = Search(for_each_column(family, own), own)
-        found = search.run(best[2].changes, best[0] - offset) if best else search.run()
-        if best is None or found.log_evidence + offset > best[0]:
-            best = found.log_evidence + offset, family, found
-    assert best is not None
-    return best[1:]
+def _best(candidates: Sequence[list[Family]], each: Sequence[Series]) -> list[tuple[Family, Assessment]]:
+    """For each series. Each of its candidates searches from the changes that the best so far found."""
+    unrounded = list(map(screen.unrounded, each))
+    best: dict[int, tuple[float, Family, Assessment]] = {}
+    for turn in range(max(map(len, candidates), default=0)):
+        tasks, offsets = {}, {}
+        for index in (index for index, own in enumerate(candidates) if turn < len(own)):
+            family = candidates[index][turn]
+            series, offsets[index] = (
+                (each[index], 0.0) if isinstance(family, Poisson | Binomial) else unrounded[index]
+            )
+            rival = (best[index][2].edges, best[index][0] - offsets[index]) if turn else ()
+            tasks[index] = Task(for_each_column(family, series), series, *rival)
+        for index, found in zip(tasks, search([*tasks.values()]), strict=True):
+            if not turn or found.log_evidence + offsets[index] > best[index][0]:
+                best[index] = found.log_evidence + offsets[index], candidates[index][turn], found
+    return [best[index][1:] for index in range(len(each))]
 
 
 def _noiseless(series: Series) -> bool:
@@ -55,31 +61,40 @@ def _noiseless(series: Series) -> bool:
     return not series.data and np.diff(edges).min() >= min(3, len(series.y))
 
 
-def plain_family(series: Series, dated: bool, seeks_cycles: bool) -> Family | None:
-    """For one column: the family that describes it, if any of the conjugate candidates does."""
-    if _noiseless(series):
-        return Gaussian(resolution=0)
-    part = screen.excerpt(series)
-    family, found = _best(_candidates(series), part)
+def _passes(found: Assessment, series: Series, dated: bool, seeks_cycles: bool) -> bool:
     if checks.surprise(found, len(series.y)) > checks.LIMIT:
-        return None
-    if checks.wanders(found if part is series else _best([Gaussian()], screen.overview(series))[1]):
-        return None
-    return None if seeks_cycles and cycles.find(series.x, series.rates, dated) else family
+        return False
+    if len(found.series.y) < len(series.y):
+        found = search([Task(Gaussian(), screen.unrounded(screen.overview(series))[0])])[0]
+    return not checks.wanders(found) and not (seeks_cycles and cycles.find(series.x, series.rates, dated))
+
+
+def plain_families(each: Sequence[Series], dated: Sequence[bool], seeks_cycles: bool) -> list[Family | None]:
+    """For each series of one column: the family that describes it, if any of the conjugate candidates
+    does."""
+    families: list[Family | None] = [
+        Gaussian(resolution=0) if _noiseless(series) else None for series in each
+    ]
+    noisy = [index for index, family in enumerate(families) if family is None]
+    best = _best(
+        [_candidates(each[index]) for index in noisy], [screen.excerpt(each[index]) for index in noisy]
+    )
+    for index, (family, found) in zip(noisy, best, strict=True):
+        families[index] = family if _passes(found, each[index], dated[index], seeks_cycles) else None
+    return families
 
 
 def plain_columns(series: Series) -> bool:
     """Whether every column is independent normal noise around a level that steps."""
+    if series.data:
+        return False
     columns = [column.part(~np.isnan(column.y)) for column in series.columns()]
-    slack = 2 * math.log(len(columns))
-
-    def plain(column: Series) -> bool:
-        found = _best([Gaussian()], screen.excerpt(column))[1]
-        return checks.surprise(found, len(column.y)) < checks.LIMIT + slack and not checks.wanders(
-            found, slack
-        )
-
-    return not series.data and all(plain(column) for column in columns if np.ptp(column.y))
+    slack, columns = 2 * math.log(len(columns)), [column for column in columns if np.ptp(column.y)]
+    best = _best([[Gaussian()]] * len(columns), list(map(screen.excerpt, columns)))
+    return all(
+        checks.surprise(found, len(column.y)) < checks.LIMIT + slack and not checks.wanders(found, slack)
+        for column, (_, found) in zip(columns, best, strict=True)
+    )
 
 
 def closest_family(series: Series) -> Family:
@@ -88,7 +103,7 @@ def closest_family(series: Series) -> Family:
     families = _candidates(series)
     if measured := isinstance(families[0], Gaussian):
         families += [Gaussian("both"), Gaussian(autocorrelated=True), Linear(autocorrelated=True)]
-    family, found = _best(families, screen.varying(screen.excerpt(series)))
+    family, found = _best([families], [screen.varying(screen.excerpt(series))])[0]
     columns = found.residuals().reshape(len(found.series.y), -1).T
     misshapen = any(faults(scores, found.edges).keys() & {"slivers", "tails", "skew"} for scores in columns)
     return Robust(drift=0.0) if measured and misshapen else family

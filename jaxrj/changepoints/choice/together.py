@@ -3,11 +3,11 @@
 import numpy as np
 
 from jaxrj.changepoints.choice import screen
-from jaxrj.changepoints.choice.search import Search
 from jaxrj.changepoints.families import Columns, Family, Linear
 from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.families.normal_noise import NormalNoise
 from jaxrj.changepoints.families.scales import spread
+from jaxrj.changepoints.search import Task, search
 from jaxrj.priors import LogUniform, Normal
 from jaxrj.priors.settings import replace
 
@@ -37,7 +37,7 @@ def settle(family: Family, series: Series) -> tuple[Family, list[str]]:
     each = [family if np.ptp(column.y) else _indifferent(family, column) for column in series.columns()]
     settled, remarks = replace(Columns([family] * 2), each=tuple(each)).with_defaults(series), []
     if len(settled.learnt()) > _MOST_LEARNT:
-        estimates = settled.values(Search(settled, screen.excerpt(series)).run().free).items()
+        estimates = settled.values(search([Task(settled, screen.excerpt(series))])[0].free).items()
         left_out = {name: float(v) for name, v in estimates if vars(family)[name.rpartition("_")[0]] is None}
         settled = settled.fixed(left_out)
         remarks += ["With so many columns, each one's shared parameters are fixed at estimates."] * bool(

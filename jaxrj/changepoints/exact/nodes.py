@@ -6,9 +6,9 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints import evaluate
 from jaxrj.changepoints.exact.recursions import NEGLIGIBLE, Recursion, tilt_at, upper_bounds
 from jaxrj.changepoints.posterior import Posterior
+from jaxrj.changepoints.stack import in_blocks
 from jaxrj.changepoints.target import Target
 from jaxrj.jump import compiled
 from jaxrj.jump.padded import widen
@@ -49,7 +49,7 @@ class Nodes:
         if self._compiled:
             flat = np.concatenate([_compiled_scores(self._on_device, free, *part) for part in self._segments])
         else:
-            flat = evaluate.scores(self._target, free, *self._segments)
+            flat = in_blocks(self._target.at(free).score, *self._segments)
         scores = np.full(self._below.shape, -np.inf)
         scores[self._below] = np.fmax(flat[: self._n * (self._n + 1) // 2], -np.inf)  # NaN counts as -inf
         family = self._target.family

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints import defaults, evaluate
+from jaxrj.changepoints import defaults
 from jaxrj.changepoints.description import ChangepointDescription
 from jaxrj.changepoints.exact.lattice import Lattice
 from jaxrj.changepoints.exact.nodes import NodeAverage, Nodes
@@ -15,6 +15,7 @@ from jaxrj.changepoints.families import Structural
 from jaxrj.changepoints.fit import ChangepointFit
 from jaxrj.changepoints.observations import read
 from jaxrj.changepoints.posterior import Posterior
+from jaxrj.changepoints.stack import Stack
 from jaxrj.changepoints.target import Target
 from jaxrj.jump.runtime import double_precision
 from jaxrj.priors.settings import integer
@@ -58,7 +59,7 @@ def exact(
     _check_size(int(inputs.observed(inputs.observations(y)).sum()), [])
     with double_precision(), np.errstate(all="ignore"):
         series, observed, notes = read(model, y, x, data)
-        model, series, more = defaults.settle(model, series, observed["x"], conjugate=True)
+        model, series, more = defaults.settle(model, [(series, observed["x"])], conjugate=True)[0]
         if isinstance(model.family, Structural):
             raise ValueError(
                 "exact can't take the Structural family, cycles or covariates. Use jaxrj.sample."
@@ -124,6 +125,11 @@ def _find_modes(posterior: Posterior, nodes: Nodes) -> tuple[list[NDArray[Any]],
     """
     rng = np.random.default_rng(0)  # the probabilities don't depend on the user's seed
 
+    def locate(free: NDArray[Any], changes: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        edges = np.concatenate([[0], changes, [posterior.n]])
+        mode, spread, _ = Stack.of([posterior.target]).locate(free[None], edges[None])
+        return mode[0], spread[0]
+
     def climb(free: NDArray[Any], survey: bool) -> tuple[float, NDArray[Any], NDArray[Any]]:
         best = -np.inf, free, np.ones(len(free))
         for turn in range(8):
@@ -131,7 +137,7 @@ def _find_modes(posterior: Posterior, nodes: Nodes) -> tuple[list[NDArray[Any]],
             if found is None or found.log_total <= best[0]:
                 break
             changes = found.look_back(rng, 1)[1][0]
-            mode, spread = evaluate.locate(posterior.target, free, changes)
+            mode, spread = locate(free, changes)
             best = found.log_total, free, spread
             if (np.abs(mode - free) <= spread).all():
                 break
@@ -143,7 +149,7 @@ def _find_modes(posterior: Posterior, nodes: Nodes) -> tuple[list[NDArray[Any]],
     nodes.solve(first, survey=True)
     for k in {posterior.fewest, posterior.most} if len(first) else ():
         even = np.arange(1, k + 1) * posterior.n // (k + 1)
-        climbs.append(climb(evaluate.locate(posterior.target, first, even)[0], survey=True))
+        climbs.append(climb(locate(first, even)[0], survey=True))
     if not np.isfinite(nodes.highest):
         raise ValueError(
             "y has no probability under this model. Check its fixed parameters against the data."

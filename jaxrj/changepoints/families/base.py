@@ -53,6 +53,8 @@ class Family(Learnable, abc.ABC):
     data_names: ClassVar[tuple[str, ...]] = ()  # the per-observation arrays that it accepts
     segment_priors: ClassVar[tuple[str, ...]] = ()  # fields that hold the prior of a segment's own parameter
     independent: ClassVar[bool] = True  # whether segments are independent given the shared parameters
+    # Whether several series' tables can be laid end to end, as `Stack` does. Subclasses don't inherit it.
+    stacks: ClassVar[bool] = False
 
     # On the host
 

@@ -42,6 +42,7 @@ class Binomial(Family):
 
     data_names = ("trials",)
     segment_priors = ("probability",)
+    stacks = True
 
     def __post_init__(self) -> None:
         segment_prior("probability", self.probability, Beta)

@@ -58,6 +58,8 @@ class Exponential(Family):
     origin: Any = None
     shared_noise: bool = static(default=True)
 
+    stacks = True
+
     def __post_init__(self) -> None:
         choice("shared_noise", self.shared_noise, (True, False))
         vars(self).update(

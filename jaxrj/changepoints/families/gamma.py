@@ -39,6 +39,7 @@ class Gamma(Family):
     rate: Any = None
 
     segment_priors = ("rate",)
+    stacks = True
 
     def __post_init__(self) -> None:
         segment_prior("rate", self.rate, priors.Gamma)

@@ -35,6 +35,8 @@ class Gaussian(NormalNoise):
     level: Any = None
     resolution: Any = None
 
+    stacks = True
+
     def __post_init__(self) -> None:
         choice("changes", self.changes, ("mean", "variance", "both"))
         self.check_noise()

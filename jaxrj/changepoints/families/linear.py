@@ -42,6 +42,8 @@ class Linear(NormalNoise):
     slope_sd: Any = None
     resolution: Any = None
 
+    stacks = True
+
     def __post_init__(self) -> None:
         choice("shared_noise", self.shared_noise, (True, False))
         self.check_noise()

@@ -49,6 +49,7 @@ class Poisson(Family):
 
     data_names = ("exposure",)
     segment_priors = ("rate",)
+    stacks = True
 
     def __post_init__(self) -> None:
         segment_prior("rate", self.rate, Gamma)
@@ -91,9 +92,15 @@ class Poisson(Family):
                 "common": -repeats @ (log_gamma_about(y, mean * exposure) + np.log(y)) - mean * empty
             }
 
-        def overall(dispersion: float) -> float:
-            each = _log_beta_about(y, exposure / dispersion, dispersion * mean) + np.log(y)
-            return -repeats @ each - empty / dispersion * math.log1p(dispersion * mean)
+        def overall(dispersion: Any) -> Any:
+            """At each of several, of which as many go at a time as keep the arrays small."""
+            parts = np.array_split(
+                np.reshape(dispersion, (-1, 1)), min(1 + len(y) // 64, np.size(dispersion))
+            )
+            each = [(_log_beta_about(y, exposure / d, d * mean) + np.log(y)) @ repeats for d in parts]
+            return -np.concatenate(each).reshape(np.shape(dispersion)) - empty / dispersion * np.log1p(
+                dispersion * mean
+            )
 
         learnt = isinstance(self.dispersion, Prior)
         return tables | {

@@ -1,5 +1,6 @@
 """A rough segmentation that outliers don't disturb, from which `Robust` takes its defaults."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from jaxrj.changepoints import segmentations
 from jaxrj.changepoints.families.base import segment_means
 from jaxrj.changepoints.families.robust_noise import LENGTHS, Noise
 from jaxrj.changepoints.families.tables import resolution
@@ -43,17 +45,16 @@ def _merge(values: NDArray[Any], weights: NDArray[Any], bar: float) -> NDArray[A
     """The edges left when neighbours are joined, the most alike first, until each edge explains `bar` of the
     weighted sum of squares."""
     sums, masses = (np.append(0.0, np.cumsum(terms)) for terms in (values * weights, weights))
-    edges, level = np.arange(len(values) + 1), bar / 64
-    while len(edges) > 2 and level <= bar:
+    edges = np.arange(len(values) + 1)[None]
+
+    def ranks(level: float, edges: NDArray[Any]) -> NDArray[Any]:
         mass = np.diff(masses[edges])
-        gain = np.diff(np.diff(sums[edges]) / mass) ** 2 / (1 / mass[1:] + 1 / mass[:-1])
-        # Coarse ranks, with ties going to every other edge, let smooth stretches halve at each turn.
-        rank = np.floor(4 * np.log2(np.maximum(gain / level, 0.01))) + np.arange(len(gain)) % 2 / 2
-        around = np.concatenate([[np.inf], rank, [np.inf]])
-        drop = (rank < 0) & (rank < around[:-2]) & (rank < around[2:])
-        edges = edges[np.concatenate([[True], ~drop, [True]])]
-        level *= 1 if drop.any() else 2
-    return edges
+        gain = np.diff(np.diff(sums[edges]) / mass) ** 2 / (1 / mass[:, 1:] + 1 / mass[:, :-1])
+        return np.floor(4 * np.log2(np.maximum(gain / level, 0.01)))
+
+    for level in bar / 2.0 ** np.arange(6, -1, -1):
+        edges = segmentations.merge(edges, functools.partial(ranks, level))
+    return edges[0]
 
 
 def _roughness(y: NDArray[Any], least: float) -> NDArray[Any]:

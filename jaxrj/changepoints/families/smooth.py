@@ -19,15 +19,15 @@ class Smooth(NamedTuple):
 
     low: Any
     width: Any
-    coefficients: Any  # (_POINTS, _CELLS), highest power first
+    coefficients: Any  # (..., _POINTS, _CELLS), highest power first. A stack of series has further axes
 
     @classmethod
-    def of(cls, function: Callable[[float], float], prior: Prior) -> "Smooth":
+    def of(cls, function: Callable[[Any], Any], prior: Prior) -> "Smooth":
         low, high = np.log(prior.quantile(np.array([1e-12, 1 - 1e-12])))
         low = max(low, high - _WIDEST)
         width = (high - low) / _CELLS
         grid = low + width * (np.arange(_CELLS + _POINTS - 1) + 0.5 + _OFFSETS[0])
-        values = np.array([function(value) for value in np.exp(grid)])
+        values = function(np.exp(grid))
         windows = np.lib.stride_tricks.sliding_window_view(values, _POINTS)
         return cls(low, width, np.linalg.solve(np.vander(_OFFSETS), windows.T))
 
@@ -37,6 +37,9 @@ class Smooth(NamedTuple):
         xp = namespace(place)
         cell = xp.clip(place, 0, _CELLS - 1).astype(np.int32)
         total = 0.0
-        for row in self.coefficients:
-            total = total * (place - cell - 0.5) + take(row, cell)
+        first = _CELLS * np.arange(np.size(self.low), dtype=np.int32).reshape(np.shape(self.low))
+        for power in range(_POINTS):
+            total = total * (place - cell - 0.5) + take(
+                self.coefficients[..., power, :].ravel(), first + cell
+            )
         return xp.where((place > -0.5) & (place < _CELLS + 0.5), total, -np.inf)

@@ -2,21 +2,22 @@
 
 import dataclasses
 import functools
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints import evaluate, location_weights
+from jaxrj.changepoints import segmentations
 from jaxrj.changepoints.fit import ChangepointFit
 from jaxrj.changepoints.posterior import Posterior
 from jaxrj.changepoints.sampler import starts
 from jaxrj.changepoints.sampler.collapsed import Collapsed
 from jaxrj.changepoints.sampler.green import Green
-from jaxrj.changepoints.sampler.local_moves import Tuning
-from jaxrj.changepoints.sampler.location_proposal import LocationProposal
+from jaxrj.changepoints.sampler.tuning import tune
+from jaxrj.changepoints.stack import Stack, alike
 from jaxrj.changepoints.target import State, Target
 from jaxrj.jump.cost import operations
 from jaxrj.jump.padded import widen
@@ -27,13 +28,18 @@ from jaxrj.results.record import Record
 from jaxrj.run.inputs import bucket
 from jaxrj.run.protocol import Ensemble, Observation, Plan
 
-SCHEDULE = np.array([0, 2, 0, 3, 1, -1, -1, -1], np.int32)
-_REFERENCES = 4  # the most segmentations that the birth proposal is averaged over
-_NEARBY_CHANGES = 128  # about how many changes' surroundings are scored, at the least
 _CHEAP_SCORE = 200  # operations for a segment, which `Gaussian` and `Exponential` are within
+_REFERENCES = 64  # the most chains that tuning looks at
 
 _one_score = jax.jit(lambda target, free: target.at(free).score(jnp.int32(0), jnp.int32(1)))
 _operations = functools.lru_cache(64)(operations)
+
+
+def _references(states: State) -> NDArray[Any]:
+    """The edges of some chains, in an order whose first few are from different superchains."""
+    chosen = np.argsort(np.arange(len(states.k)) * 0.618034 % 1)[:_REFERENCES]
+    ends = states.ends[chosen, : states.k[chosen].max() + 1]
+    return np.concatenate([0 * ends[:, :1], ends], axis=1)
 
 
 class ChangepointProblem(Posterior):
@@ -73,113 +79,92 @@ class ChangepointProblem(Posterior):
     def with_slots(self, slots: int) -> Target:
         return self.target._replace(log_weight=self.model.log_weight(self.n, slots + 2))
 
-    def state(self, changes: NDArray[Any], free: NDArray[Any], slots: int) -> State:
-        return State(widen(changes.astype(np.int32), slots, self.n), np.int32(len(changes)), free)
+    @staticmethod
+    def _stacks(
+        problems: Sequence["ChangepointProblem"], counts: Sequence[int]
+    ) -> Iterator[tuple[list[int], Stack]]:
+        """Problems from one model, which have these numbers of chains."""
+        for group in alike([problem.target for problem in problems], counts):
+            yield group, Stack.of([problems[index].target for index in group])
 
-    def first_position(self) -> NDArray[Any]:
-        return self.family.first_position(self.series)
-
-    def approximate(self) -> tuple[list[NDArray[Any]], int, GaussianApproximation]:
-        """Nested segmentations from fine to coarse, the index of the best, and the parameters given it."""
-        free = self.first_position()
-        for _ in range(3):
-            levels, totals = zip(*starts.merge_upwards(self.target, free, self.most), strict=True)
-            counts = np.array([len(changes) for changes in levels])
-            merit = np.array(totals) + self.model.log_weight_at(self.n, counts)
-            best = int(merit.argmax() if np.isfinite(merit).any() else (counts <= self.most).argmax())
-            mode, spread = evaluate.locate(self.target, free, levels[best])
-            moved, free = np.abs(mode - free) > np.maximum(3 * spread, 0.3), mode
-            if not moved.any():
-                break
-        return list(levels), best, GaussianApproximation.of(free, np.diag(spread**2))
-
-    def start(self, rng: np.random.Generator, superchains: int) -> Ensemble:
-        levels, best, approximation = self.approximate()
-        k = len(levels[best])
-        near = [changes for changes in levels[max(best - 2, 0) : best + 2] if len(changes) <= 2 * k + 8]
-        reach = 3 + np.sqrt(k)
-        offsets = np.roll(np.linspace(-reach, reach, superchains + 1)[1:], superchains // 2)
-        segmentations = []
-        for index, offset in enumerate(offsets):
-            changes = near[index % len(near)]
-            count = int(np.clip(round(len(changes) + offset), self.fewest, self.most))
-            segmentations.append(starts.resize(rng, changes, count, self.n, self.model.min_length))
-        slots = self.slots_for(k)
-        while slots <= max(
-            map(len, segmentations)
-        ):  # the fullest starts only shed changes, so need no margin
+    def _started(
+        self, rng: np.random.Generator, k: int, edges: NDArray[Any], approximation: GaussianApproximation
+    ) -> Ensemble:
+        """From a row of `edges` for each superchain, around a segmentation with k changes. It isn't tuned."""
+        counts, slots = segmentations.count(edges), self.slots_for(k)
+        while slots <= counts.max():  # the fullest starts only shed changes, so need no margin
             slots *= 4
-        positions = (
-            approximation.centre
-            + 1.5 * rng.standard_normal((superchains, len(approximation.centre))) @ approximation.root.T
+        noise = 1.5 * rng.standard_normal((len(edges), len(approximation.centre)))
+        ends = edges.take(1 + np.arange(slots), axis=1, mode="clip").astype(np.int32)
+        states = State(ends, counts.astype(np.int32), approximation.centre + noise @ approximation.root.T)
+        if not self.explicit:
+            sampler = Collapsed(self.size, relocates=self.model.k_max is not None or self.fewest > 0)
+            return Ensemble(sampler, self.with_slots(slots), approximation, states)
+        heights = (
+            self.segment_draws(rng, ends, self.family.values(states.free))["heights"] - self.family.origin
         )
-        each = [
-            self.state(changes, free, slots) for changes, free in zip(segmentations, positions, strict=True)
-        ]
-        states = jax.tree.map(lambda *fields: np.stack(fields), *each)
-        if self.explicit:
-            heights = self.segment_draws(rng, states.ends, states.free)["heights"] - self.family.origin
-            states = states._replace(heights=np.maximum(np.nan_to_num(heights, nan=1.0), 1e-300))
-            return Ensemble(Green(self.size), self.with_slots(slots), approximation, states)
-        # Before any draws, the places that resisted merging are the best sign of where changes are.
-        resisted = np.zeros(self.n)
-        for age, changes in enumerate(reversed(levels[: best + 1])):
-            resisted[changes] += min(1.0, (k + 1) / (len(changes) + 1)) / (age + 1)
-        birth = self._births(approximation, [levels[best]])
-        inclusion = location_weights.nearby(self.target, approximation.centre, [levels[best]]) + birth
-        tuning = self._tune(approximation, birth, inclusion + 0.25 * resisted / max(resisted.max(), 1.0))
-        sampler = Collapsed(self.size, relocates=self.model.k_max is not None or self.fewest > 0)
-        return Ensemble(sampler, self.with_slots(slots), tuning, states)
+        states = states._replace(heights=np.maximum(np.nan_to_num(heights, nan=1.0), 1e-300))
+        return Ensemble(Green(self.size), self.with_slots(slots), approximation, states)
 
-    def _births(self, approximation: GaussianApproximation, references: list[NDArray[Any]]) -> NDArray[Any]:
-        """The chance that a birth at each position would be accepted, averaged over segmentations."""
-        birth = np.zeros(self.n)
-        for changes in references:
-            weights = self.model.log_weight_at(self.n, len(changes) + np.arange(2))
-            odds = weights[1] - weights[0] if np.isfinite(weights).all() else -np.log(self.n)
-            chance = np.exp(
-                np.clip(
-                    location_weights.birth_gains(self.target, approximation.centre, changes) + odds,
-                    -50.0,
-                    0.0,
+    @classmethod
+    def start_many(
+        cls, problems: Sequence[Self], rngs: Sequence[np.random.Generator], superchains: Sequence[int]
+    ) -> list[Ensemble]:
+        started: dict[int, Ensemble] = {}
+        for group, stack in cls._stacks(problems, superchains):
+            own = [problems[index] for index in group]
+            counts = np.array([(problem.fewest, problem.most) for problem in own])
+            guesses = np.array([problem.family.first_position(problem.series) for problem in own])
+            found = starts.approximate(stack, guesses, counts[:, 1])
+            seeds = np.array([rngs[index].bit_generator.random_raw(superchains[index]) for index in group])
+            edges = starts.dispersed(seeds, found.edges, counts, own[0].model.min_length)
+            ensembles = [
+                problems[index]._started(
+                    rngs[index], k, rows, GaussianApproximation.of(free, np.diag(spread**2))
                 )
-            )
-            chance[changes] *= 0.5
-            birth += np.nan_to_num(chance, copy=False)
-        return birth / len(references)
+                for index, k, rows, free, spread in zip(
+                    group, segmentations.count(found.edges), edges, *found[1:], strict=True
+                )
+            ]
+            started.update(zip(group, own[0]._tuned(stack, ensembles, found.edges[:, None]), strict=True))
+        return [started[index] for index in range(len(problems))]
 
-    def _tune(
-        self, approximation: GaussianApproximation, birth: NDArray[Any], inclusion: NDArray[Any]
-    ) -> Tuning:
-        inclusion = location_weights.blurred(inclusion)
-        births, uncapped, capped = (
-            LocationProposal.of(weights, self.size)
-            for weights in (birth, inclusion, np.minimum(inclusion, 0.1))
-        )
-        return Tuning(births, uncapped, capped, approximation, SCHEDULE)
+    def _tuned(
+        self, stack: Stack, ensembles: list[Ensemble], references: NDArray[Any], seen: Any = None
+    ) -> list[Ensemble]:
+        """So far their tuning is that of the shared parameters, which is all that the paper's moves have."""
+        if self.explicit:
+            return ensembles
+        weights = [ensemble.data.log_weight for ensemble in ensembles]
+        tunings = tune(stack, [ensemble.tuning for ensemble in ensembles], references, weights, seen)
+        return [dataclasses.replace(each, tuning=own) for each, own in zip(ensembles, tunings, strict=True)]
 
-    def adapt(self, ensemble: Ensemble, record: Record) -> Ensemble:
+    def _refitted(self, ensemble: Ensemble, record: Record) -> Ensemble:
         recent = record.snapshots()["free"][:, len(record.kept) // 2 :]
         approximation = ensemble.tuning if self.explicit else ensemble.tuning.approximation
-        approximation = jax.tree.map(np.asarray, approximation).refit(
-            recent.reshape(recent.shape[0] * recent.shape[1], -1)
+        return dataclasses.replace(
+            ensemble, tuning=approximation.refit(recent.reshape(recent.shape[0] * recent.shape[1], -1))
         )
-        if self.explicit:
-            return dataclasses.replace(ensemble, tuning=approximation)
-        states = ensemble.states
 
-        def references(count: float) -> list[NDArray[Any]]:
-            chosen = np.linspace(0, len(states.k) - 1, int(np.clip(count, 1, len(states.k)))).astype(int)
-            return [states.ends[chain, : states.k[chain]] for chain in chosen]
+    @classmethod
+    def adapt_many(
+        cls, problems: Sequence[Self], ensembles: Sequence[Ensemble], records: Sequence[Record]
+    ) -> list[Ensemble]:
+        adapted: dict[int, Ensemble] = {}
+        for group, stack in cls._stacks(problems, [len(record.superchain) for record in records]):
+            own = [problems[index]._refitted(ensembles[index], records[index]) for index in group]
+            references = np.array(segmentations.aligned(*(_references(each.states) for each in own)))
+            seen = np.zeros((len(group), stack.n.max() + 1))
+            for row, index in zip(seen, group, strict=True):
+                row[: problems[index].n] = records[index].event_probability(problems[index].n)
+            adapted.update(zip(group, problems[group[0]]._tuned(stack, own, references, seen), strict=True))
+        return [adapted[index] for index in range(len(problems))]
 
-        seen = record.event_probability()[: self.n]
-        birth = self._births(approximation, references(min(_REFERENCES, 2**15 / self.n)))
-        # A change that the references all have, or all lack the company for, must still be quick to return.
-        birth += 0.25 * seen * (1 - seen) * birth.sum() / max(seen.sum(), 1.0)
-        near = location_weights.nearby(
-            self.target, approximation.centre, references(max(4, _NEARBY_CHANGES / (1 + seen.sum())))
-        )
-        return dataclasses.replace(ensemble, tuning=self._tune(approximation, birth, (seen + near) / 2))
+    def start(self, rng: np.random.Generator, superchains: int) -> Ensemble:
+        return self.start_many([self], [rng], [superchains])[0]
+
+    def adapt(self, ensemble: Ensemble, record: Record) -> Ensemble:
+        return self.adapt_many([self], [ensemble], [record])[0]
 
     def grow(self, ensemble: Ensemble) -> Ensemble:
         states = ensemble.states
@@ -205,5 +190,5 @@ class ChangepointProblem(Posterior):
     def finish(
         self, rng: np.random.Generator, ensemble: Ensemble, record: Record, diagnostics: Diagnostics
     ) -> ChangepointFit:
-        probability = record.event_probability()[: self.n]
+        probability = record.event_probability(self.n)
         return self.fit(rng, record.scalars, record.snapshots(), record.kept, diagnostics, probability)

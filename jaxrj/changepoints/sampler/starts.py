@@ -1,56 +1,44 @@
-"""Cheap approximate segmentations, for chains to start around."""
+"""Cheap approximate posteriors, for chains to start around."""
 
-import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints import evaluate
-from jaxrj.changepoints.target import Target
+from jaxrj.changepoints import segmentations
+from jaxrj.changepoints.search import prune
+from jaxrj.changepoints.segmentations import Edges
+from jaxrj.changepoints.stack import Stack
 
 
-def merge_upwards(target: Target, free: NDArray[Any], most: int) -> list[tuple[NDArray[Any], float]]:
-    """Nested segmentations from fine to coarse, as (changes, total score), the last with at most `most`.
+class Approximation(NamedTuple):
+    """For each series of a stack: a good segmentation, and the shared parameters given it."""
 
-    From the finest allowed, changes that earn less than a rising bar are removed, each only when it earns
-    less than both its neighbours. Unlike splitting from the top, this finds short bumps.
-    """
-    n, shortest = int(target.n), int(target.min_length)
-    edges = np.append(np.arange(0, n - shortest + 1, shortest), n)
-    single = evaluate.scores(target, free, edges[:-1], edges[1:])
-    joined = evaluate.scores(target, free, edges[:-2], edges[2:])
-    levels: list[tuple[NDArray[Any], float]] = []
-    bar = 1.0
-    # The bars are on evidence alone: the spread prior's pull would leave only evenly spaced changes.
-    log_length = np.asarray(target.log_length)
-    while True:
-        lengths = np.diff(edges)
-        gain = single[:-1] + single[1:] - joined
-        gain -= log_length[lengths[:-1]] + log_length[lengths[1:]] - log_length[lengths[:-1] + lengths[1:]]
-        while not (gain < bar).any():
-            if not levels or len(levels[-1][0]) > len(gain):
-                levels.append((edges[1:-1], float(single.sum())))
-            if not len(gain) or (bar > 4 * math.log(n) and len(gain) <= most):
-                return levels
-            bar *= 1.5
-        # Every other change wins a tie, so that a constant series halves at each turn.
-        around, even = np.concatenate([[np.inf], gain, [np.inf]]), np.arange(len(gain)) % 2 == 0
-        lowest = np.minimum(around[:-2], around[2:])
-        drop = (gain < bar) & ((gain < lowest + 1e-9) & even | (gain < lowest - 1e-9))
-        drop[gain.argmin()] |= not drop.any()
-        single[:-1][drop] = joined[drop]
-        stale = (np.append(drop[1:], False) | np.append(False, drop[:-1]))[~drop]
-        single, joined = single[np.append(True, ~drop)], joined[~drop]
-        edges = edges[np.concatenate([[True], ~drop, [True]])]
-        joined[stale] = evaluate.scores(target, free, edges[:-2][stale], edges[2:][stale])
+    edges: Edges
+    free: NDArray[Any]
+    spread: NDArray[Any]
 
 
-def resize(rng: np.random.Generator, changes: NDArray[Any], k: int, n: int, shortest: int) -> NDArray[Any]:
-    """Drop changes at random, or add them at random, until there are k."""
-    if k <= len(changes):
-        return np.sort(rng.choice(changes, k, replace=False))
-    added = np.sort(np.append(changes, rng.integers(1, n, k - len(changes))))
-    # Less the room that the segments before it need, each change's place must simply not decrease.
-    needed = shortest * np.arange(1, k + 1)
-    return np.maximum.accumulate(np.clip(added - needed, 0, n - (k + 1) * shortest)) + needed
+def approximate(stack: Stack, free: NDArray[Any], most: NDArray[Any]) -> Approximation:
+    """From a guess at the parameters, which is tried again while it proves to be far out."""
+    finest = segmentations.regular(stack.n, int(stack.target.min_length))
+    found, moving = Approximation(finest[:, [0, -1]], free, free), np.ones((len(free), 1), bool)
+    for _ in range(3):
+        edges = prune(stack.at(found.free), finest, most)
+        mode, spread, _ = stack.locate(found.free, edges)
+        moved = (np.abs(mode - found.free) > np.maximum(3 * spread, 0.3)).any(axis=1, keepdims=True)
+        pairs = segmentations.aligned(edges, found.edges), (mode, found.free), (spread, found.spread)
+        found = Approximation(*(np.where(moving, *pair) for pair in pairs))
+        if not (moving := moving & moved).any():
+            break
+    return found
+
+
+def dispersed(seeds: NDArray[Any], edges: Edges, counts: NDArray[Any], shortest: int) -> NDArray[Any]:
+    """`(series, starts, edges)`: for each of `seeds`, `(series, starts)`, a variant of its series'
+    segmentation. Their k lie well to either side of its own, within each series' row of `counts`."""
+    k, starts = segmentations.count(edges)[:, None], seeds.shape[1]
+    offsets = np.roll(np.linspace(-1, 1, starts + 1)[1:], starts // 2) * (3 + np.sqrt(k))
+    wanted = np.clip(np.rint(k + offsets).astype(int), counts[:, :1], counts[:, 1:])
+    each = segmentations.resized(seeds.ravel(), edges.repeat(starts, axis=0), wanted.ravel(), shortest)
+    return each.reshape(*seeds.shape, -1)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from jaxrj.changepoints import location_weights
 from jaxrj.changepoints.families.tables import prefix_sums
-from jaxrj.changepoints.sampler.starts import resize
+from jaxrj.changepoints.segmentations import resize
 from jaxrj.changepoints.structural.plain import BLOCKS, PlainData, PlainSampler, PlainState
 from jaxrj.changepoints.structural.problem import StructuralProblem
 from jaxrj.changepoints.structural.state import OWN, NoiseMixture, State

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints.sampler.starts import resize
+from jaxrj.changepoints.segmentations import resize
 from jaxrj.changepoints.structural import pilot
 from jaxrj.changepoints.structural.design import Design
 from jaxrj.changepoints.structural.state import BLOCK, OWN, SHARED, SHOCK_PROBABILITIES, NoiseMixture, State
