@@ -19,7 +19,7 @@ import jaxrj
 from jaxrj import components, kernels, marginals, priors
 from jaxrj.jump import compiled
 from jaxrj.jump.stream import Stream, key_of
-from jaxrj.measures.predictive import weight
+from jaxrj.measures.kept_draws import weight
 from jaxrj.measures.sampler.smoother import Smoother
 from jaxrj.measures.sampler.target import State
 from jaxrj.priors.settings import replace

@@ -1,7 +1,6 @@
-"""What follows from the predictive laws: quantiles, new observations, and who shares an atom."""
+"""What only a fit's kept draws can give: new observations, and who shares an atom."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -14,47 +13,10 @@ from jaxrj.jump.runtime import double_precision
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.components import Component
 from jaxrj.measures.components.base import MOST_RELATIVE
-from jaxrj.measures.predictive import Predictive, levelled, log_background, pick, unheld_weight, weight
+from jaxrj.measures.kept_draws import KeptDraws, levelled, pick, unheld_weight, weight
+from jaxrj.measures.predictive import prior_terms
 
 _ENTRIES = 2**21  # of a temporary array
-
-
-def reduced(
-    predictive: Predictive, kind: str, y: NDArray[Any], x: NDArray[Any], reduce: Callable[[Any], NDArray[Any]]
-) -> NDArray[Any]:
-    """`reduce` of each block's draws, joined along a last axis of points."""
-    if not len(y):
-        blank = np.empty((len(predictive.atoms), 0))
-        return reduce([blank, blank] if kind == "moments" else blank)
-    indices, values = zip(*((index, reduce(v)) for index, v in predictive.blocks(kind, y, x)), strict=True)
-    return np.concatenate(values, axis=-1)[..., np.argsort(np.concatenate(indices))]
-
-
-def solve_quantiles(
-    predictive: Predictive,
-    q: NDArray[Any],
-    x: NDArray[Any],
-    start: NDArray[Any],
-    scale: float,
-    tolerance: float,
-) -> NDArray[Any]:
-    """Newton's method inside a bracket, until the tail's probability is right to a relative `tolerance`."""
-    y, low, high = start.copy(), np.full(len(q), -np.inf), np.full(len(q), np.inf)
-    at = np.arange(len(q))
-    for turn in range(200):
-        error = reduced(predictive, "cdf", y[at], x[at], lambda v: v.mean(axis=0)) - q[at]
-        low[at], high[at] = np.where(error < 0, y[at], low[at]), np.where(error < 0, high[at], y[at])
-        is_open = np.abs(error) > tolerance * np.minimum(q[at], 1 - q[at])
-        is_open &= high[at] - low[at] > 4 * np.spacing(np.abs(y[at]) + scale)
-        at, error = at[is_open], error[is_open]
-        if not len(at):
-            break
-        slope = reduced(predictive, "density", y[at], x[at], lambda v: np.exp(v).mean(axis=0))
-        longest = scale * 2.0**turn
-        step = y[at] - np.clip(error / np.maximum(slope, 1e-300), -longest, longest)
-        with np.errstate(invalid="ignore"):
-            y[at] = np.where((step > low[at]) & (step < high[at]), step, (low[at] + high[at]) / 2)
-    return y
 
 
 @functools.partial(compiled.jit, static_argnums=2)
@@ -68,7 +30,7 @@ def _new_atoms(component: Component, seeds: Array, dimensions: int) -> Array:
     )
 
 
-def draw_observations(predictive: Predictive, rng: np.random.Generator, x: NDArray[Any]) -> NDArray[Any]:
+def draw_observations(predictive: KeptDraws, rng: np.random.Generator, x: NDArray[Any]) -> NDArray[Any]:
     """One y for each x, each from a posterior draw of its own."""
     y, size, d = np.empty(len(x)), 1024, x.shape[1]
     for first in range(0, len(x), size):
@@ -90,7 +52,7 @@ def draw_observations(predictive: Predictive, rng: np.random.Generator, x: NDArr
     return y
 
 
-def coclustering(predictive: Predictive, y: NDArray[Any], x: NDArray[Any]) -> NDArray[Any]:
+def coclustering(predictive: KeptDraws, y: NDArray[Any], x: NDArray[Any]) -> NDArray[Any]:
     """Given a draw, observations choose their atoms independently. A missing y chooses by weight alone."""
     (count, slots, _), (n, d) = predictive.atoms.shape, x.shape
     size, seen, total = min(max(_ENTRIES // (slots * n), 1), count), ~np.isnan(y), np.zeros((n, n))
@@ -99,8 +61,7 @@ def coclustering(predictive: Predictive, y: NDArray[Any], x: NDArray[Any]) -> ND
         draws = np.minimum(np.arange(first, first + size), count - 1)
         process, component = pick((predictive.process, predictive.component), draws)
         atoms = predictive.atoms[draws].transpose(2, 1, 0)[..., None]
-        with double_precision():
-            background = np.asarray(log_background(process, component, y, x.T))
+        [background] = prior_terms("density", component, y[None, :], where)
         relative = np.minimum(component.log_density(atoms[d + 1 :], y, where) - background, MOST_RELATIVE)
         terms = np.nan_to_num(weight(process, atoms, where) * np.exp(relative * seen))
         shares = (terms / (terms.sum(axis=0) + process.dust))[:, : count - first].reshape(-1, n)

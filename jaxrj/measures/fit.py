@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
 
 from jaxrj.measures import answers, queries
 from jaxrj.measures.description import covariates
-from jaxrj.measures.predictive import Predictive
+from jaxrj.measures.kept_draws import KeptDraws
+from jaxrj.measures.predictive import Kind, sd_of
 from jaxrj.measures.prior.jumps import Jumps
 from jaxrj.priors.settings import integer, replace
 from jaxrj.results import text
@@ -28,10 +28,6 @@ _MOST_PAIRED = 20_000  # observations in a co-clustering matrix
 def _band(probability: float) -> Callable[[NDArray[Any]], NDArray[Any]]:
     ends = inputs.central(probability)
     return lambda draws: np.quantile(draws, ends, axis=0, method="inverted_cdf")
-
-
-def _sd(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
-    return np.sqrt(np.maximum(second - first * first, 0.0))
 
 
 class DensityFit(Fit):
@@ -57,7 +53,7 @@ class DensityFit(Fit):
         ]
 
     @functools.cached_property
-    def _predictive(self) -> Predictive:
+    def _predictive(self) -> KeptDraws:
         if unknown := self._unknown_parts:
             raise ValueError(
                 f"This fit predicts with your own {unknown[0]}. Define that class before loading it."
@@ -67,7 +63,7 @@ class DensityFit(Fit):
         values = {name: self.scalars[name][:, self.kept] for name in self.model.learnt()}
         model = self.model.given({name: a.reshape(-1, 1, *a.shape[2:]) for name, a in values.items()})
         box, flat = (points.min(axis=0), points.max(axis=0)), atoms.reshape(-1, *atoms.shape[2:])
-        return Predictive(model, Jumps.from_arrays(self.results), box, flat, self.notes["seed"])
+        return KeptDraws(model, Jumps.from_arrays(self.results), box, flat, self.notes["seed"])
 
     def thinned(self, draws: int) -> Self:
         """The fit with about this many kept draws in all, and at least one a chain: rougher, and quicker."""
@@ -78,13 +74,14 @@ class DensityFit(Fit):
             self if stride == 1 else dataclasses.replace(self, states=states, kept=self.kept[::-stride][::-1])
         )
 
-    def _at(self, kind: str, y: Any, x: Any, reduce: Callable[[Any], NDArray[Any]]) -> NDArray[Any]:
+    def _at(self, y: Any, x: Any, answer: Callable[[Any, Any], NDArray[Any]]) -> NDArray[Any]:
         values, points, shape = queries.pairs("y", y, queries.points(x, self.observed["x"]))
         missing = np.isnan(values)
-        found = answers.reduced(
-            self._predictive, kind, np.where(missing, self._centre, values), points, reduce
-        )
+        found = answer(np.where(missing, self._centre, values), points)
         return np.where(missing, np.nan, found).reshape((*found.shape[:-1], *shape))
+
+    def _of_draws(self, kind: Kind, y: Any, x: Any, reduce: Callable[..., NDArray[Any]]) -> NDArray[Any]:
+        return self._at(y, x, functools.partial(self._predictive.reduced, kind, reduce))
 
     @property
     def _centre(self) -> float:
@@ -96,8 +93,8 @@ class DensityFit(Fit):
     def log_density(self, y: Any, x: Any, average: bool = True) -> NDArray[Any]:
         """The log of `density`, accurate far into the tails."""
         if not average:
-            return self._at("density", y, x, self._by_chain)
-        return self._at("density", y, x, lambda v: special.logsumexp(v, axis=0) - math.log(len(v)))
+            return self._of_draws("density", y, x, self._by_chain)
+        return self._at(y, x, self._predictive.log_density)
 
     def density(self, y: Any, x: Any, average: bool = True) -> NDArray[Any]:
         """The predictive density; without `average`, that of each draw, `(chains, len(kept), pairs)`."""
@@ -108,39 +105,40 @@ class DensityFit(Fit):
         return self.density(np.reshape(ys, (-1, 1)), xs)
 
     def density_interval(self, y: Any, x: Any, probability: float = 0.9) -> NDArray[Any]:
-        return np.exp(self._at("density", y, x, _band(probability)))
+        return np.exp(self._of_draws("density", y, x, _band(probability)))
 
     def cdf(self, y: Any, x: Any, average: bool = True) -> NDArray[Any]:
         """P(Y ≤ y) at x."""
-        return np.clip(self._at("cdf", y, x, (lambda v: v.mean(axis=0)) if average else self._by_chain), 0, 1)
+        if not average:
+            return np.clip(self._of_draws("cdf", y, x, self._by_chain), 0, 1)
+        return self._at(y, x, self._predictive.cdf)
 
     def cdf_interval(self, y: Any, x: Any, probability: float = 0.9) -> NDArray[Any]:
-        return self._at("cdf", y, x, _band(probability))
+        return self._of_draws("cdf", y, x, _band(probability))
 
     def quantile(self, q: Any, x: Any) -> NDArray[Any]:
         """The inverse of `cdf`. A column of q, `(m, 1)`, gives `(m, points)`."""
-        levels, points, shape = queries.pairs("q", q, queries.points(x, self.observed["x"]))
-        for bad in levels[~((levels > 0) & (levels < 1))]:
-            raise ValueError(f"q must lie strictly between 0 and 1, not {bad:g}. For 95%, pass 0.95.")
+        levels, points, shape = queries.pairs("q", queries.levels(q), queries.points(x, self.observed["x"]))
         y = self.observed["y"]
         found, scale = np.nanquantile(y, levels), float(np.nanstd(y)) or abs(self._centre) or 1.0
         for fit, tolerance in ((self.thinned(256), 1e-2), (self, 1e-6)):
-            found = answers.solve_quantiles(fit._predictive, levels, points, found, scale, tolerance)
+            found = fit._predictive.quantile(levels, points, found, scale, tolerance)
         return found.reshape(shape)
 
     def mean(self, x: Any, average: bool = True) -> NDArray[Any]:
-        reduce = (lambda v: v[0].mean(axis=0)) if average else (lambda v: self._by_chain(v[0]))
-        return self._at("moments", 0.0, x, reduce)
+        if not average:
+            return self._of_draws("moments", 0.0, x, lambda first, _: self._by_chain(first))
+        return self._at(0.0, x, lambda _, points: self._predictive.mean(points))
 
     def mean_interval(self, x: Any, probability: float = 0.9) -> NDArray[Any]:
-        return self._at("moments", 0.0, x, lambda v: _band(probability)(v[0]))
+        return self._of_draws("moments", 0.0, x, lambda first, _: _band(probability)(first))
 
     def sd(self, x: Any) -> NDArray[Any]:
         """Of a new observation: for returns, the volatility."""
-        return self._at("moments", self._centre, x, lambda v: _sd(*np.mean(v, axis=1)))
+        return self._at(self._centre, x, self._predictive.sd)
 
     def sd_interval(self, x: Any, probability: float = 0.9) -> NDArray[Any]:
-        return self._at("moments", self._centre, x, lambda v: _band(probability)(_sd(*v)))
+        return self._of_draws("moments", self._centre, x, lambda *terms: _band(probability)(sd_of(*terms)))
 
     def predict(self, x: Any, seed: int = 0) -> NDArray[Any]:
         """One independent draw from the predictive at each x."""

@@ -1,170 +1,108 @@
-"""The law of y at any x under each kept draw.
+"""The law of a new observation, for a fit and for a filter: its density, cdf, moments and quantiles.
 
-A draw's weight at x lies on the atoms that it holds, and on *spare* atoms that no observation has touched:
-the dust, and past the data the atoms too far out to have been held. Those predict as a new atom does.
+It mixes normal atoms with the component's prior predictive, which stands for atoms that have no value yet.
 """
 
+import abc
 import functools
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 from numpy.typing import NDArray
+from scipy import special
 
 from jaxrj.jump import compiled
-from jaxrj.jump.elementary import namespace
-from jaxrj.jump.padded import widen
 from jaxrj.jump.runtime import double_precision
-from jaxrj.measures.components import Component
-from jaxrj.measures.prior.jumps import TOP, Jumps
-from jaxrj.measures.prior.process import Process
-from jaxrj.run.inputs import bucket
+from jaxrj.measures.components.base import LOG_TWO_PI, Component, Vector
+from jaxrj.priors.arrays import namespace, special_functions
 
-_DRAWS, _POINTS = 256, 128  # that are computed on together
-_TREND = 0.5  # an atom's line goes on for this share of the data's range past each edge, and is then level
-
-
-def weight(process: Process, atom: Any, x: Any) -> Any:
-    """0 under the cutoff, and for padding."""
-    log_weight = atom[len(x)] + process.log_kernel(x, atom)
-    xp = namespace(log_weight)
-    return xp.where(log_weight > process.cutoff, xp.exp(log_weight), 0.0)
+# What is asked of a law at y: its log density, its cdf, or its first two moments about y.
+type Kind = Literal["density", "cdf", "moments"]
+type Blocks = Iterator[tuple[NDArray[Any], list[NDArray[Any]]]]
 
 
-def unheld_weight(process: Process, cloud: Any, x: Any) -> Any:
-    """Of the atoms in a prior `cloud` moved to x, `(atoms, entries, ...)`, that miss the data."""
-    offsets, log_jump = [cloud[:, i] for i in range(len(x))], cloud[:, -1]
-    xp = namespace(cloud)
-    misses = process.peak([a + b for a, b in zip(x, offsets, strict=True)], log_jump) <= process.cutoff
-    return xp.where(misses, weight(process, [*offsets, log_jump], [0.0] * len(x)), 0.0).sum(axis=0)
-
-
-def levelled(process: Process, x: Any) -> list[Any]:
-    """The covariates that components see."""
-    margins = _TREND * (process.high - process.low)
-    return [
-        namespace(v).clip(v, process.low[i] - margins[i], process.high[i] + margins[i])
-        for i, v in enumerate(x)
-    ]
-
-
-def _terms(kind: str, component: Component, own: Any, y: Array, x: list[Array]) -> list[Array]:
+def atom_terms(kind: Kind, mean: Any, log_variance: Any, y: Any) -> list[Any]:
+    """Of a normal atom, in NumPy or in JAX."""
+    excess, exp = mean - y, namespace(log_variance).exp
     if kind == "density":
-        return [jnp.exp(component.log_density(own, y, x))]
-    excess = component.location(own, x) - y
+        return [-0.5 * (LOG_TWO_PI + log_variance) - excess * excess * (0.5 * exp(-log_variance))]
     if kind == "cdf":
-        return [0.5 * lax.erfc(excess * (jnp.exp(-own[-1] / 2) / math.sqrt(2)))]
-    return [excess, excess * excess + jnp.exp(own[-1])]
-
-
-@functools.partial(compiled.jit, static_argnums=0)
-def _held(
-    kind: str, process: Process, component: Component, atoms: Array, count: Array, y: Array, x: Array
-) -> Any:
-    """The total weight, then the weighted sum of each term, as `(draws, points)`."""
-    y, where = y[None, :], [row[None, :] for row in x]
-
-    def terms(slot: Any) -> list[Array]:
-        atom = atoms[slot][:, :, None]
-        share = weight(process, atom, where)
-        values = _terms(kind, component, atom[len(x) + 1 :], y, levelled(process, where))
-        return [share, *(jnp.where(share > 0, share * value, 0.0) for value in values)]
-
-    start = [jnp.zeros(t.shape) for t in jax.eval_shape(terms, 0)]
-    return lax.fori_loop(0, count, lambda slot, totals: list(map(jnp.add, totals, terms(slot))), start)
+        return [0.5 * special_functions(excess).erfc(excess * (exp(-log_variance / 2) / math.sqrt(2)))]
+    return [excess, excess * excess + exp(log_variance)]
 
 
 @compiled.jit
-def _unheld(process: Process, cloud: Array, x: Array) -> Array:
-    return unheld_weight(process, cloud[..., None], [row[None, :] for row in x])
+def _log_prior_predictive(component: Component, y: Any, x: Vector) -> Any:
+    return component.log_prior_predictive(y, x)
 
 
-@compiled.jit
-def log_background(process: Process, component: Component, y: Array, x: Array) -> Array:
-    return component.log_prior_predictive(y[None, :], levelled(process, [row[None, :] for row in x]))
+def prior_terms(kind: Kind, component: Component, y: Any, x: Vector) -> list[Any]:
+    """Of a new atom, on the host. The density is compiled for each shape."""
+    if kind == "density":
+        with double_precision():
+            return [np.asarray(_log_prior_predictive(component, y, x))]
+    if kind == "cdf":
+        return [component.prior_cdf(y, x)]
+    mean, variance = component.prior_moments(x)
+    return [mean - y, (mean - y) ** 2 + variance]
 
 
-def pick(tree: Any, draws: Any) -> Any:
-    """Parameters that differ between draws are columns `(draws, 1)`."""
-    return jax.tree.map(lambda leaf: leaf[draws] if np.ndim(leaf) == 2 else leaf, tree)
+def sd_of(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    """From moments about any point."""
+    return np.sqrt(np.maximum(second - first * first, 0.0))
 
 
-class Predictive:
-    def __init__(self, model: Any, jumps: Jumps, box: Any, atoms: NDArray[Any], seed: int) -> None:
-        """`model` is fixed at columns of draws; `atoms` is `(draws, slots, entries)` padded with NaN."""
-        self.jumps, self.atoms, self.seed, self.component = jumps, atoms, seed, model.component
-        self.process = Process.of(model.kernel, model.marginal, jumps, *box)._replace(jumps=None)  # type: ignore[arg-type]
-        reach = self.process.reach(np.nan_to_num(atoms[..., len(box[0])])) / self.process.rates[0]
-        self._begins, self._ends = atoms[..., 0] - reach * (not model.kernel.one_sided), atoms[..., 0] + reach
+class Predictive(abc.ABC):
+    """A weighted mean of laws. Its methods take checked pairs: y is `(points,)` and x is `(points, d)`."""
 
-    @functools.cached_property
-    def cloud(self) -> NDArray[Any]:
-        """For each draw, prior atoms that reach the origin: `(atoms, entries, draws)` padded with NaN."""
-        rng, shape, origin = np.random.default_rng(self.seed), (len(self.atoms), 1), 0 * self.process.low
-        process = self.process._replace(jumps=self.jumps, low=origin, high=origin)
-        tail, log_jump, rounds = np.zeros(shape), np.full(shape, TOP), []
-        while (log_jump > process.cutoff).any():
-            margin = np.maximum(process.reach(log_jump), 1e-9)
-            tail = tail + rng.standard_exponential(shape) / (process.mass * process.volume(margin))
-            log_jump = self.jumps.invert_tail(process.row, np.log(tail))
-            rounds.append(np.hstack([*process.scatter(rng.random((len(origin), *shape)), margin), log_jump]))
-        atoms = np.stack(rounds, axis=1)
-        reaches = weight(process, np.moveaxis(atoms, -1, 0), origin) > 0
-        return _compact(atoms, reaches).transpose(1, 2, 0)
+    weights: NDArray[Any]  # (laws,), positive and summing to 1
 
-    def is_outside(self, x: NDArray[Any]) -> bool:
-        return bool(((x < self.process.low) | (x > self.process.high)).any())
+    @abc.abstractmethod
+    def blocks(self, kind: Kind, y: NDArray[Any], x: NDArray[Any]) -> Blocks:
+        """A few points at a time: their indices, and each term as `(laws, points)`."""
 
-    def near(self, x: NDArray[Any]) -> NDArray[Any]:
-        """Each draw's atoms that may reach these points."""
-        return _compact(self.atoms, (self._begins <= x[:, 0].max()) & (self._ends >= x[:, 0].min()))
+    def reduced(
+        self, kind: Kind, reduce: Callable[..., NDArray[Any]], y: NDArray[Any], x: NDArray[Any]
+    ) -> NDArray[Any]:
+        """`reduce(*terms)` of each block, joined along a last axis of points."""
+        if not len(y):
+            return reduce(*np.empty((2 if kind == "moments" else 1, len(self.weights), 0)))
+        indices, values = zip(*((i, reduce(*terms)) for i, terms in self.blocks(kind, y, x)), strict=True)
+        return np.concatenate(values, axis=-1)[..., np.argsort(np.concatenate(indices))]
 
-    def blocks(self, kind: str, y: NDArray[Any], x: NDArray[Any]) -> Iterator[tuple[NDArray[Any], Any]]:
-        """Points' indices, and their `(draws, points)` arrays: the log "density", the "cdf", or the first
-        two "moments" about y. Neighbours go together, so a long series costs only its local atoms."""
-        order, size = np.argsort(x[:, 0], kind="stable"), 8 if len(y) <= 16 else _POINTS
-        for first in range(0, len(y), size):
-            index = order[first : first + size]
-            full = np.resize(index, size)
-            with double_precision(), np.errstate(divide="ignore", invalid="ignore"):
-                values = self._block(kind, y[full], x[full], len(index))
-            yield index, values
+    def log_density(self, y: NDArray[Any], x: NDArray[Any]) -> NDArray[Any]:
+        average = functools.partial(special.logsumexp, axis=0, b=self.weights[:, None])
+        return self.reduced("density", average, y, x)
 
-    def _block(self, kind: str, y: NDArray[Any], x: NDArray[Any], used: int) -> Any:
-        atoms, outside = self.near(x), self.is_outside(x)
-        counts = np.isfinite(atoms[..., 0]).sum(axis=1)
-        order, parts = np.argsort(counts, kind="stable"), []
-        for first in range(0, len(order), _DRAWS):
-            draws = np.resize(order[first : first + _DRAWS], _DRAWS)
-            process, component = pick((self.process, self.component), draws)
-            own = widen(atoms[draws].transpose(1, 2, 0), bucket(atoms.shape[1], 64), np.nan, axis=0)
-            totals = _held(kind, process, component, own, counts[draws].max(), y, x.T)
-            unheld = _unheld(process, self.cloud[..., draws], x.T) if outside else 0.0
-            background = log_background(process, component, y, x.T) if kind == "density" else 0.0
-            parts.append(
-                np.stack(np.broadcast_arrays(process.dust + np.asarray(unheld), background, *totals))[
-                    ..., :used
-                ]
-            )
-        spare, background, held, *sums = np.concatenate(parts, axis=1)[:, np.argsort(order)]
-        y, where = y[None, :used], levelled(self.process, x.T[:, None, :used])
-        if kind == "density":
-            return np.logaddexp(np.log(sums[0]), np.log(spare) + background) - np.log(held + spare)
-        if kind == "cdf":
-            return (sums[0] + spare * self.component.prior_cdf(y, where)) / (held + spare)
-        mean, variance = self.component.prior_moments(where)
-        prior = mean - y, (mean - y) ** 2 + variance
-        return [(total + spare * term) / (held + spare) for total, term in zip(sums, prior, strict=True)]
+    def cdf(self, y: NDArray[Any], x: NDArray[Any]) -> NDArray[Any]:
+        return self.reduced("cdf", self.weights.dot, y, x).clip(0, 1)
 
+    def mean(self, x: NDArray[Any]) -> NDArray[Any]:
+        return self.reduced("moments", lambda first, _: self.weights @ first, np.zeros(len(x)), x)
 
-def _compact(atoms: NDArray[Any], wanted: NDArray[Any]) -> NDArray[Any]:
-    """Each draw's wanted atoms first, then NaN."""
-    draws, slots = np.nonzero(wanted)
-    counts = np.bincount(draws, minlength=len(atoms))
-    packed = np.full((len(atoms), max(counts.max(), 1), atoms.shape[2]), np.nan)
-    packed[draws, np.arange(len(draws)) - (np.cumsum(counts) - counts)[draws]] = atoms[draws, slots]
-    return packed
+    def sd(self, centre: NDArray[Any], x: NDArray[Any]) -> NDArray[Any]:
+        """`centre` is near the mean, so that little is lost to rounding."""
+        return self.reduced("moments", lambda *terms: sd_of(*map(self.weights.dot, terms)), centre, x)
+
+    def quantile(
+        self, q: NDArray[Any], x: NDArray[Any], start: NDArray[Any], scale: float, tolerance: float
+    ) -> NDArray[Any]:
+        """Newton's method inside a bracket, until the tail's probability is right to a relative `tolerance`
+        or to rounding. The first step is no longer than `scale`."""
+        y, low, high = start.copy(), np.full(len(q), -np.inf), np.full(len(q), np.inf)
+        at, allowed = np.arange(len(q)), np.maximum(tolerance * np.minimum(q, 1 - q), 2e-15 * q)
+        for turn in range(200):
+            error, finest = self.cdf(y[at], x[at]) - q[at], np.spacing(np.abs(y) + scale)
+            low[at], high[at] = np.where(error < 0, y[at], low[at]), np.where(error < 0, high[at], y[at])
+            is_open = (np.abs(error) > allowed[at]) & (high[at] - low[at] > 4 * finest[at])
+            at, error = at[is_open], error[is_open]
+            if not len(at):
+                break
+            slope = np.maximum(np.exp(self.log_density(y[at], x[at])), 1e-300)
+            length = np.maximum(np.minimum(np.abs(error) / slope, scale * 2.0**turn), finest[at])
+            step = y[at] - np.sign(error) * length
+            with np.errstate(invalid="ignore"):
+                y[at] = np.where((step > low[at]) & (step < high[at]), step, (low[at] + high[at]) / 2)
+        return y

@@ -29,6 +29,14 @@ def points(x: Any, like: NDArray[Any]) -> NDArray[Any]:
     return inputs.as_numbers(values).reshape(shape if is_table else (*shape, 1))
 
 
+def levels(q: Any) -> NDArray[Any]:
+    """`q` as probabilities, in its own shape."""
+    values = inputs.numbers("q", np.ravel(q), gaps=True) if np.size(q) else np.empty(0)
+    for bad in values[~((values > 0) & (values < 1))]:
+        raise ValueError(f"q must lie strictly between 0 and 1, not {bad:g}. For 95%, pass 0.95.")
+    return values.reshape(np.shape(q))
+
+
 def pairs(name: str, values: Any, x: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any], tuple[int, ...]]:
     """`values` broadcast against checked points: both flattened, and the shape of the answer."""
     own = np.shape(values)

@@ -170,14 +170,16 @@ class Filtered(Qualified):
             )
         return points
 
-    def _at(self, name: str, values: Any, x: Any, answer: Callable[[Forecast, Any], Any]) -> NDArray[Any]:
+    def _at(
+        self, name: str, values: Any, x: Any, answer: Callable[[Forecast, Any, Any], Any]
+    ) -> NDArray[Any]:
         remedy = "The filter only forecasts: for the past, see predictive_sd, or use jaxrj.sample."
         values, points, shape = queries.pairs(name, values, self._ahead(x, remedy))
         cloud, found = self.progress.cloud, np.full(len(values), np.nan)
         fixed, now = at(self.model, cloud.free), inputs.as_numbers(self.last)[0]
         for time in np.unique(points[~np.isnan(values)]):
             asked = (points[:, 0] == time) & ~np.isnan(values)
-            found[asked] = answer(Forecast(fixed, cloud, time, time - now), values[asked])
+            found[asked] = answer(Forecast(fixed, cloud, time, time - now), values[asked], points[asked])
         return found.reshape(shape)
 
     def log_density(self, y: Any, x: Any) -> NDArray[Any]:
@@ -192,17 +194,18 @@ class Filtered(Qualified):
 
     def quantile(self, q: Any, x: Any) -> NDArray[Any]:
         """The inverse of `cdf`. A column of q, `(m, 1)`, gives `(m, points)`."""
-        levels = inputs.numbers("q", np.ravel(q))
-        for bad in levels[(levels <= 0) | (levels >= 1)]:
-            raise ValueError(f"q must lie strictly between 0 and 1, not {bad:g}. For 95%, pass 0.95.")
-        return self._at("q", q, x, Forecast.quantile)
+
+        def solve(forecast: Forecast, levels: NDArray[Any], points: NDArray[Any]) -> NDArray[Any]:
+            return forecast.quantile(levels, points, forecast.mean(points), forecast.scale, 1e-12)
+
+        return self._at("q", queries.levels(q), x, solve)
 
     def mean(self, x: Any) -> NDArray[Any]:
-        return self._at("y", 0.0, x, lambda forecast, _: forecast.moments()[0])
+        return self._at("y", 0.0, x, lambda forecast, _, points: forecast.mean(points))
 
     def sd(self, x: Any) -> NDArray[Any]:
         """Of a new observation: for returns, the volatility."""
-        return self._at("y", 0.0, x, lambda forecast, _: forecast.moments()[1])
+        return self._at("y", 0.0, x, lambda forecast, _, points: forecast.sd(forecast.mean(points), points))
 
     def _findings(self) -> list[dict[str, str]]:
         few = int((self.effective_particles < _FEW).sum())
