@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import numbers
+from collections.abc import Callable
 from typing import Any, dataclass_transform
 
 import jax
@@ -76,25 +77,29 @@ def _label(cls: type) -> str:
     return ".".join([*spaces[:1], cls.__name__])
 
 
-def encode(value: Any) -> Any:
-    """Settings as plain JSON values. A function can't be saved, and is stored as its name."""
+def encode(value: Any, inner: Callable[[Any], Any] | None = None) -> Any:
+    """Settings as plain JSON values. A function can't be saved, and is stored as its name.
+
+    `inner` encodes what `value` holds, for a caller that knows of more kinds of value."""
+    inner = inner or encode
     if _label(type(value)) in _CLASSES:
-        return {"class": _label(type(value)), "fields": encode(vars(value))}
+        return {"class": _label(type(value)), "fields": inner(vars(value))}
     if isinstance(value, dict):
-        return {name: encode(item) for name, item in value.items()}
+        return {name: inner(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [encode(item) for item in value]
+        return [inner(item) for item in value]
     if callable(value):
         return getattr(value, "__qualname__", type(value).__name__)
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def decode(value: Any) -> Any:
+def decode(value: Any, inner: Callable[[Any], Any] | None = None) -> Any:
     """Undo `encode`. Nothing is imported or run: a class that isn't defined yet stays a dict."""
+    inner = inner or decode
     if isinstance(value, list):
-        return tuple(decode(item) for item in value)
+        return tuple(inner(item) for item in value)
     if not isinstance(value, dict):
         return value
     if value.keys() == {"class", "fields"} and value["class"] in _CLASSES:
-        return replace(object.__new__(_CLASSES[value["class"]]), **decode(value["fields"]))
-    return {name: decode(item) for name, item in value.items()}
+        return replace(object.__new__(_CLASSES[value["class"]]), **inner(value["fields"]))
+    return {name: inner(item) for name, item in value.items()}
