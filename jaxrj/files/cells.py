@@ -72,6 +72,31 @@ class Column:
             raise ValueError(f"Data row {row + 1}, column {self.name!r}: {self.cells[row][:60]!r} {why}.")
 
 
+def _decimal_mark(column: Column, decimal: str | None, beside: list[Column], plain: bool) -> str:
+    """The one that is given, or else that most cells fit."""
+    if given := column.decimal or decimal:
+        return given
+    fits = {mark: column.where(test) for mark, test in _NUMBER.items()}
+    marked = column.where(lambda cell: set(cell) & set(".,"))
+    if not marked.any() or (fits["."] != fits[","]).any():
+        return max(fits, key=lambda mark: fits[mark].sum())
+    # Every cell is like 1.234, and fits both.
+    shown = [[mark for mark in ".," if c.share(_NUMBER[mark]) == 1] for c in beside if not c.decimal]
+    marks = {each[0] for each in shown if len(each) == 1} or ({"."} if plain else set())
+    why = "may have a decimal mark or a thousands separator. Pass --decimal . or --decimal ,"
+    column.refuse(marked & (len(marks) != 1), f"{why} as the file writes one half: 0.5 or 0,5")
+    return marks.pop()
+
+
+def _unit(column: Column) -> str:
+    """The one currency or unit that the cells carry, if any."""
+    matches = filter(None, map(quantity, column.patterns[0]))
+    units = {match[0]: "".join(filter(None, match.group("currency", "sign", "unit"))) for match in matches}
+    unit = next(filter(None, units.values()), "")
+    column.refuse(column.where(lambda cell: units[cell] not in (unit, "")), f"is not in {unit}. Use one unit")
+    return unit
+
+
 def numbers(column: Column, decimal: str | None, beside: list[Column], plain: bool) -> np.ndarray:
     """As float64, with NaN for gaps. A `plain` file, or the columns `beside`, may show the decimal mark."""
     if not column.where(lambda cell: cell.lower() not in BOOLEANS).any():
@@ -79,22 +104,12 @@ def numbers(column: Column, decimal: str | None, beside: list[Column], plain: bo
     filled, values = column.where(), np.full(len(column.cells), np.nan)
     why = "is not a number. Correct it, declare it a gap with --missing, or choose another column"
     column.refuse(filled & ~column.where(is_number if column.share(is_number) else quantity), why)
-    fits = {mark: column.where(test) for mark, test in _NUMBER.items()}
-    mark = column.decimal or decimal or max(fits, key=lambda mark: fits[mark].sum())
-    marked = column.where(lambda cell: set(cell) & set(".,"))
-    if not (column.decimal or decimal) and marked.any() and (fits["."] == fits[","]).all():  # all like 1.234
-        shown = [[m for m in ".," if c.share(_NUMBER[m]) == 1] for c in beside if not c.decimal]
-        marks = {each[0] for each in shown if len(each) == 1} or ({"."} if plain else set())
-        why = "may have a decimal mark or a thousands separator. Pass --decimal . or --decimal ,"
-        column.refuse(marked & (len(marks) != 1), f"{why} as the file writes one half: 0.5 or 0,5")
-        mark = marks.pop()
-    column.refuse(filled & ~fits[mark], f"doesn't fit the decimal mark {mark!r}. Correct it or set --decimal")
-    found = filter(None, map(quantity, column.patterns[0]))
-    units = {m[0]: "".join(filter(None, m.group("currency", "sign", "unit"))) for m in found}
-    unit = next(filter(None, units.values()), "")
-    column.refuse(column.where(lambda c: units[c] not in (unit, "")), f"is not in {unit}. Use one unit")
-    digits = str.maketrans(f"{mark}(−", ".--", ".,".replace(mark, "") + _SPACES + ")")
-    text = "\0".join(column.cells[filled].tolist()).replace(unit, "").translate(digits)
+    mark = _decimal_mark(column, decimal, beside, plain)
+    why = f"doesn't fit the decimal mark {mark!r}. Correct it or set --decimal"
+    column.refuse(filled & ~column.where(_NUMBER[mark]), why)
+    thousands = ".,".replace(mark, "") + _SPACES
+    as_python = str.maketrans(f"{mark}(−", ".--", thousands + ")")  # a debit, (5), is -5
+    text = "\0".join(column.cells[filled].tolist()).replace(_unit(column), "").translate(as_python)
     values[filled] = np.fromiter(map(float, text.split("\0")), float)
     column.refuse(np.isinf(values), "is too large a number")
     return values

@@ -28,6 +28,7 @@ _FIELDS |= {"nMY": "day year", "MnY": "day year", "nMn": "day yy", "Mnn": "day y
 _FIELDS |= {"nY": "month year", "MY": "year", "Mn": "short", "nM": "short", "n?Y": "day year"}
 _FIELDS |= {"YQn": "year quarter", "QnY": "quarter year", "nQY": "quarter year", "Qnn": "quarter yy"}
 _OTHER = "choose another column with --time, or keep the order of the rows with --time none"
+type Fields = dict[str, np.ndarray]
 
 
 @functools.lru_cache(4096)
@@ -57,10 +58,10 @@ def layout(cell: str) -> dict:
     return fields | dict(zip(_FIELDS[parts].split(), spans, strict=True))
 
 
-def _fields(column: Column) -> dict[str, np.ndarray]:
+def _fields(column: Column) -> Fields:
     """Each field of each row, with -1 where it has none. A gap takes those of the first date."""
     rows = np.where(filled := column.where(), np.arange(len(filled)), filled.argmax())
-    fields: dict[str, np.ndarray] = collections.defaultdict(lambda: np.full(len(rows), -1, np.int32))
+    fields: Fields = collections.defaultdict(lambda: np.full(len(rows), -1, np.int32))
     for code, pattern in enumerate(column.patterns[0]):
         alike = np.flatnonzero(column.patterns[1][rows] == code)
         text = "".join(column.cells[rows[alike]].tolist()).encode("ascii", "replace")
@@ -83,19 +84,26 @@ def _calendar(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarra
     return days
 
 
-def _days(f: dict[str, np.ndarray], order: str) -> np.ndarray:
+def _with_centuries(year: np.ndarray, yy: np.ndarray) -> np.ndarray:
+    """Where `year` is -1, `yy` in the centuries that keep the years in order or together, before 2050."""
+    if not (short := year < 0).any():
+        return year
+    run = np.unwrap(np.where(short, yy, year % 100), period=100)
+    if not in_order(run):
+        seen = np.unique(run % 100)
+        first = seen[np.diff(seen, prepend=seen[-1] - 100).argmax()]  # after the longest pause
+        run = first + (run - first) % 100
+    shift = (2049 - run.max()) // 100 * 100 if short.all() else (year - run)[~short][0]
+    return np.where(short, run + shift, year)
+
+
+def _days(f: Fields, order: str) -> np.ndarray:
     """The days, or NaT, taking a date such as 01/02/03 in the order "dmy", "mdy" or "ymd"."""
-    year, yy = f["year"], np.maximum(f["yy"], f["short"])
-    fixed = {"y": yy, "m": np.where(f["quarter"] < 0, f["month"], 3 * f["quarter"] - 2), "d": f["day"]}
-    yy, month, day = (np.where(f["a"] < 0, fixed[k], (f["a"], f["b"], yy)[order.index(k)]) for k in "ymd")
-    if (short := year < 0).any():  # the centuries that keep them in order, or else together, before 2050
-        if not in_order(run := np.unwrap(np.where(short, yy, year % 100), period=100)):
-            seen = np.unique(run % 100)
-            first = seen[np.diff(seen, prepend=seen[-1] - 100).argmax()]
-            run = first + (run - first) % 100
-        shift = (2049 - run.max()) // 100 * 100 if short.all() else (year - run)[~short][0]
-        year = np.where(short, run + shift, year)
-    return _calendar(year, month, day)
+    yy = np.maximum(f["yy"], f["short"])
+    named = {"y": yy, "m": np.where(f["quarter"] < 0, f["month"], 3 * f["quarter"] - 2), "d": f["day"]}
+    by_place = dict(zip(order, (f["a"], f["b"], yy), strict=True))
+    yy, month, day = (np.where(f["a"] < 0, named[part], by_place[part]) for part in "ymd")
+    return _calendar(_with_centuries(f["year"], yy), month, day)
 
 
 def _doubt(days: np.ndarray) -> tuple[int, bool]:
@@ -104,30 +112,53 @@ def _doubt(days: np.ndarray) -> tuple[int, bool]:
     return failures, not (len(steps) > 11 and in_order(days) and steps.max() < 10 * np.median(steps))
 
 
-def dates(column: Column, day_first: bool | None) -> np.ndarray:
-    """The column as datetime64, with NaT for gaps. Times with an offset or a time zone become UTC."""
-    column.refuse(column.where(lambda c: not layout(c)), f"is not a date. Correct the row, or {_OTHER}")
-    days = _days(f := _fields(column), "mdy" if day_first is False else "dmy")
-    if day_first is None and (f["a"] >= 0).any():
-        days, rival = sorted([days, _days(f, "mdy")], key=_doubt)
-        fix = "Pass --day-first or --month-first, or write dates as 2024-03-19"
-        tied = _doubt(rival) == _doubt(days) and not np.isnat(days).any()
-        column.refuse(tied & (days != rival), f"may have the day or the month first. {fix}")
-        if (f["year"] < 0).all() and column.share(lambda cell: (cell[:2] + cell[3:5]).isdecimal()) == 1:
-            likely = _doubt(rival := _days(f, "ymd")) <= _doubt(days) and not np.isnat(rival).any()
-            column.refuse(likely & (days != rival), f"may have the year first. {fix}")
-    moves, turns = np.diff(f["short"]) != 0, np.diff(f["month"]) != 0
-    yearless = (moves & ~turns).sum() > turns.sum() and f["short"].max() <= 31
-    column.refuse(np.array([yearless]), f"may be a day without a year. Write the year in full, or {_OTHER}")
+def _likeliest_days(column: Column, f: Fields) -> np.ndarray:
+    """Of dates such as 01/02/03, in the order that leaves least doubt. A tie is refused."""
+    days, rival = sorted([_days(f, "dmy"), _days(f, "mdy")], key=_doubt)
+    fix = "Pass --day-first or --month-first, or write dates as 2024-03-19"
+    tied = _doubt(rival) == _doubt(days) and not np.isnat(days).any()
+    column.refuse(tied & (days != rival), f"may have the day or the month first. {fix}")
+    if (f["year"] < 0).all() and column.share(lambda cell: (cell[:2] + cell[3:5]).isdecimal()) == 1:
+        rival = _days(f, "ymd")
+        likely = _doubt(rival) <= _doubt(days) and not np.isnat(rival).any()
+        column.refuse(likely & (days != rival), f"may have the year first. {fix}")
+    return days
+
+
+def _lacks_years(f: Fields) -> bool:
+    """Whether the number in dates such as Mar 19 moves within months, as a day would."""
+    new_number, new_month = np.diff(f["short"]) != 0, np.diff(f["month"]) != 0
+    return (new_number & ~new_month).sum() > new_month.sum() and f["short"].max() <= 31
+
+
+def _seconds_east(column: Column, f: Fields) -> np.ndarray:
+    """Of UTC, by each row's offset or time zone."""
     zones = {layout(pattern).get("zone") for pattern in column.patterns[0]} - {None}
     unknown = column.where(lambda cell: len(zones) > 1 and layout(cell).get("zone", "Z") not in _ZONES)
     column.refuse(unknown, "has an unknown time zone, or lacks one. Write offsets such as +01:00")
+    offset = (1 - 2 * f["west"]) * (3600 * f["east_hour"].clip(0) + 60 * f["east_minute"].clip(0))
+    if zones == {"CST"}:  # alone, it may be China's
+        return offset
+    return offset + np.where(f["hour"] < 0, 0, f["east"])
+
+
+def dates(column: Column, day_first: bool | None) -> np.ndarray:
+    """The column as datetime64, with NaT for gaps. Times with an offset or a time zone become UTC."""
+    column.refuse(column.where(lambda c: not layout(c)), f"is not a date. Correct the row, or {_OTHER}")
+    f = _fields(column)
+    if day_first is None and (f["a"] >= 0).any():
+        days = _likeliest_days(column, f)
+    else:
+        days = _days(f, "mdy" if day_first is False else "dmy")
+    why = f"may be a day without a year. Write the year in full, or {_OTHER}"
+    column.refuse(np.array([_lacks_years(f)]), why)
+    east = _seconds_east(column, f)
     hour, minute, second, fraction = (f[k].clip(0) for k in ("hour", "minute", "second", "fraction"))
-    wrong = np.isnat(days) | (hour > np.where(f["half"] > 0, 12, 24)) | (minute > 59) | (second > 60)
+    has_am_pm = f["half"] > 0
+    wrong = np.isnat(days) | (hour > np.where(has_am_pm, 12, 24)) | (minute > 59) | (second > 60)
     column.refuse(wrong, f"is no date, or not in the order of the others. Correct the row, or {_OTHER}")
-    seconds = 3600 * np.where(f["half"] > 0, hour % 12 + 12 * (f["half"] - 1), hour) + 60 * minute + second
-    seconds -= (1 - 2 * f["west"]) * (3600 * f["east_hour"].clip(0) + 60 * f["east_minute"].clip(0))
-    seconds -= np.where(f["hour"] < 0, 0, f["east"]) * (zones != {"CST"})  # alone, it may be China's
+    hour_of_day = np.where(has_am_pm, hour % 12 + 12 * (f["half"] - 1), hour)
+    seconds = 3600 * hour_of_day + 60 * minute + second - east
     times = days + seconds.astype("m8[s]") + (fraction * f["tick"]).astype("m8[us]")
     if f["half"].max() == 0 and hour.min() == 1 and hour.max() == 12 and not in_order(times):
         column.refuse((days[1:] == days[:-1]) & (abs(np.diff(hour)) == 11), "may lack AM or PM. Add them")

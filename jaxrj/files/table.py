@@ -23,22 +23,32 @@ def separator_of(text: str, decimal: str | None) -> str:
     """The one that yields most numbers and dates. A file of one column gets a tab."""
     top = re.sub('"[^"]*"', lambda quoted: quoted[0].replace("\n", " "), text[:100_000])
     lines = [line.strip(" ")[:5000] for line in top.split("\n") if line.strip()][:200]
-    rows = {each: [_split(line, each) for line in lines[len(lines) // 2 :]] for each in "\t;|, "}
+    body = lines[len(lines) // 2 :]  # clear of any titles
+    rows = {each: [_split(line, each) for line in body] for each in "\t;|, "}
     data = {each: sum(is_datum(cell) for row in rows[each] for cell in row) for each in rows}
     present = [each for each in "\t;|," if max(map(len, rows[each])) > 1]
     separator = max(present, key=data.__getitem__, default=" " if data[" "] > data["\t"] else "\t")
-    whole = all(quantity(line) or line.lower() in GAPS for line in lines[len(lines) // 2 :])
-    if separator not in ", " or not whole or len(lines) == 1:
-        return separator
-    start = next(i for i, line in enumerate(lines) if quantity(line))  # 1,5 or 1 151 is one number, or two
+    if separator in ", " and len(lines) > 1 and all(quantity(line) or line.lower() in GAPS for line in body):
+        return _separator_in_numbers(lines, separator, decimal, all_spaced=min(map(len, rows[" "])) > 1)
+    return separator
+
+
+def _separator_in_numbers(lines: list[str], separator: str, decimal: str | None, all_spaced: bool) -> str:
+    """For lines such as 1,5 or 1 151, which are one number or two. A header or row numbers may show which."""
+    start = next(i for i, line in enumerate(lines) if quantity(line))
     names = len(_split(lines[start - 1], separator)) if start else 0
-    by_comma, counted = (counts_rows([line.split(each)[0] for line in lines[start:]]) for each in ", ")
-    if separator == "," and not counted and (names > 1 or (decimal != "," and (by_comma or not names))):
+
+    def is_numbered(mark: str) -> bool:
+        return counts_rows([line.split(mark)[0] for line in lines[start:]])
+
+    if is_numbered(" "):
+        return " "
+    if separator == "," and (names > 1 or (decimal != "," and (is_numbered(",") or not names))):
         return ","
-    if not counted and names != 1 and not decimal and min(map(len, rows[" "])) > 1:
+    if all_spaced and names != 1 and not decimal:
         fix = "Separate columns with commas or tabs, or pass --decimal . for one number."
         raise ValueError(f"In {lines[start]!r} the space may separate two columns or thousands. {fix}")
-    return " " if counted else "\t"
+    return "\t"
 
 
 def grid_of(text: str, separator: str) -> np.ndarray:
@@ -93,15 +103,25 @@ def _header(rows: list[list[str]]) -> tuple[list[str], int]:
     mostly = datum[len(rows) // 2 :].sum(0) > word[len(rows) // 2 :].sum(0)
     numeric = np.flatnonzero(mostly if mostly.any() else datum.any(0))
     first = int((datum[:, numeric].any(1) & ~word[:, numeric].any(1)).argmax())
-    merits = {}
-    for i in range(first):  # names may be numbers, as in "date,2024"
-        if (word[i].any() and not datum[i].any()) or (i == first - 1 and word[i, 0] and 0 in numeric):
-            # A first row of data, spoilt by #REF!, inf or <0.5, is told by that or by a label that recurs.
-            bare = [unicodedata.normalize("NFKC", c).lower().lstrip("<>~≈≤≥+-about ") for c in rows[i]]
-            spoilt = any(re.fullmatch("inf(inity)?|∞|#.*[!?]", c) or is_number(c) for c in bare)
+    filled, merits = word | datum, {}
+    for i in range(first):
+        only_words = word[i].any() and not datum[i].any()
+        named_by_numbers = i == first - 1 and word[i, 0] and 0 in numeric  # as in "date,2024"
+        if only_words or named_by_numbers:
+            # A first row of data is told from a header by a spoilt number, or by a label that recurs.
+            spoilt = any(map(_is_spoilt_number, rows[i]))
             recurs = any(a and a == b for row in rows[first:] for a, b in zip(rows[i], row, strict=True))
-            merits[((word[i] | datum[i]) & (word[first] | datum[first])).sum(), -spoilt, -recurs, i] = i
-    return (rows[best := max(merits)[-1]], best + 1) if merits else ([""] * len(rows[0]), 0)
+            merits[i] = (filled[i] & filled[first]).sum(), not spoilt, not recurs, i
+    if not merits:
+        return [""] * len(rows[0]), 0
+    best = max(merits, key=merits.__getitem__)
+    return rows[best], best + 1
+
+
+def _is_spoilt_number(cell: str) -> bool:
+    """Such as #REF!, inf or <0.5."""
+    bare = unicodedata.normalize("NFKC", cell).lower().lstrip("<>~≈≤≥+-about ")
+    return bool(re.fullmatch("inf(inity)?|∞|#.*[!?]", bare)) or is_number(bare)
 
 
 def _numbered(rows: list[list[str]]) -> bool:
