@@ -125,21 +125,22 @@ class KeptDraws(Predictive):
         atoms, outside = self.near(x), self.is_outside(x)
         counts = np.isfinite(atoms[..., 0]).sum(axis=1)
         order, parts = np.argsort(counts, kind="stable"), []
+        where = levelled(self.process, x.T[:, None, :])
         for first in range(0, len(order), _DRAWS):
             draws = np.resize(order[first : first + _DRAWS], _DRAWS)
             process, component = pick((self.process, self.component), draws)
             own = widen(atoms[draws].transpose(1, 2, 0), bucket(atoms.shape[1], 64), np.nan, axis=0)
             totals = _held(kind, process, component, own, counts[draws].max(), y, x.T)
             unheld = _unheld(process, self.cloud[..., draws], x.T) if outside else 0.0
-            parts.append(
-                np.stack(np.broadcast_arrays(process.dust + np.asarray(unheld), *totals))[..., :used]
-            )
+            if kind == "density":  # which is compiled, and so takes blocks of one shape
+                totals += prior_terms(kind, component, y[None, :], where)
+            stacked = np.stack(np.broadcast_arrays(process.dust + np.asarray(unheld), *totals))
+            parts.append(stacked[..., :used])
         spare, held, *sums = np.concatenate(parts, axis=1)[:, np.argsort(order)]
-        y, where = y[None, :], levelled(self.process, x.T[:, None, :])
         if kind == "density":
-            background = prior_terms(kind, self.component, y, where)[0][:, :used]
-            return [np.logaddexp(np.log(sums[0]), np.log(spare) + background) - np.log(held + spare)]
-        prior = prior_terms(kind, self.component, y[:, :used], [row[:, :used] for row in where])
+            density, log_prior = sums
+            return [np.logaddexp(np.log(density), np.log(spare) + log_prior) - np.log(held + spare)]
+        prior = prior_terms(kind, self.component, y[None, :used], [row[:, :used] for row in where])
         return [(total + spare * term) / (held + spare) for total, term in zip(sums, prior, strict=True)]
 
 
