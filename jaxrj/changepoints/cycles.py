@@ -17,7 +17,7 @@ _LOW = 4  # the highest harmonic that is never a cycle of its own
 _OVERSAMPLING = 8
 _LONGEST = 2**16  # points that are searched
 _SURE = 4.0  # the log odds that a cycle needs
-_ON_PEAK = 0.97  # of a peak's power: a frequency with this much drifts a tenth of a turn from it, at most
+_ON_PEAK = 0.97  # of a peak's power: a frequency with this much strays a tenth of a turn from it, at most
 _BULK = 0.9  # of a cycle's power: a shorter one with this much is a cycle in its own right
 _CLEAR = 6.0  # the strength at which one harmonic is beyond doubt
 

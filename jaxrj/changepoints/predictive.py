@@ -49,12 +49,12 @@ def _structural(rng: np.random.Generator, fit: Estimates, series: Series, count:
     )
     rows = (np.searchsorted(x, series.x, "right") - 1).clip(0)
     draws = rng.integers(len(found["level_draws"]), size=count)
-    slope, wander, drift, changing = found["last_draws"][draws].swapaxes(0, 1)[:, :, None]
+    slope, wander, slope_step_sd, changing = found["last_draws"][draws].swapaxes(0, 1)[:, :, None]
     ahead = ((series.x - x[-1]).clip(0) / design.unit_of_time)[:, None]
     z = found["level_draws"][:, rows][draws] + slope * ahead
     expected = np.maximum(fit.scalars["k"].mean() * ahead / design.n, 1e-12)
     variance = ahead * (
-        wander**2 + (drift * ahead) ** 2 / 3 + changing * rng.poisson(expected, z.shape) / expected
+        wander**2 + (slope_step_sd * ahead) ** 2 / 3 + changing * rng.poisson(expected, z.shape) / expected
     )
     z += np.sqrt(variance) * rng.standard_normal(z.shape)
     z += sum(

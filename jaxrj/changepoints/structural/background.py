@@ -37,7 +37,7 @@ class Parameters(NamedTuple):
     second_partial: Any
     log_wander: Any  # of the level, in one unit of time
     tail: Any  # 1 / the index of the wander's tail: normal at 0 and below, and Cauchy's at 1 and above
-    log_drift: Any  # of the term, in one unit of time
+    log_step: Any  # of the term, in one unit of time
     log_first: Any  # of the term's first value
 
     @property
@@ -73,7 +73,7 @@ class Background(NamedTuple):
     wander: Array
     growth: Array
     most_inflation: Array
-    drift: Array
+    term_step_variance: Array
     first: Array
     jump_variance: Array
     odds: Array
@@ -83,7 +83,7 @@ class Background(NamedTuple):
         terms = data.terms
         low, high, jump, odds = passes.row((terms.low, terms.high, terms.jump_variance, terms.odds), term)
         values = Parameters(*once(low + (high - low) / (1 + elementary.exp(-free))))
-        innovation, wander, drift, first = (elementary.exp(2 * values[i]) for i in (0, 3, 5, 6))
+        innovation, wander, step, first = (elementary.exp(2 * values[i]) for i in (0, 3, 5, 6))
         second = innovation / (1 - values.second_partial**2)
         stationary = second / (1 - values.partials[0] ** 2), second, innovation
         return cls(
@@ -96,7 +96,7 @@ class Background(NamedTuple):
             wander,
             once(values.growth),
             jnp.maximum(data.shock_variance / wander, 1.0),
-            drift,
+            step,
             first,
             jump,
             odds,
@@ -127,7 +127,7 @@ class Background(NamedTuple):
     def system(self, t: Array, point: Point, option: Array | None = None) -> System:
         variances = [
             jnp.where(t == 0, self.data.level_variances[0], self.step_variance(point)),
-            jnp.where(t == 0, self.first, self.drift * point.elapsed),
+            jnp.where(t == 0, self.first, self.term_step_variance * point.elapsed),
         ]
         if option is not None:
             variances = [usual + added for usual, added in zip(variances, self.jump(option), strict=True)]

@@ -34,7 +34,7 @@ class Term(NamedTuple):
     odds: float
     jump_sd: Any
     first_sd: tuple[Any, Any]  # the range of a standard deviation that is learnt
-    drift: tuple[Any, Any] = _OFF
+    step_sd: tuple[Any, Any] = _OFF
     mean: float = 0.0
     regressor: Any = None  # (n,), where it is known in advance
 
@@ -117,9 +117,9 @@ class Design:
             waves = cycles.harmonics(x - self.x[0], frequencies)
             blocks += _blocks(waves, len(terms), np.geomspace(0.02, spread, _VARIANCES) ** 2)
             terms.append(Term("season", 0.04, 0.7, (0.1, 0.1), self._slow(0.003 / n, 0.03), mean=1.0))
-            drift = self._slow(0.03 / n, 0.1)
+            step_sd = self._slow(0.03 / n, 0.1)
             terms += [
-                Term("season", 0.005, spread / 2, (0.3, 0.3), drift, regressor=wave) for wave in waves.T[:2]
+                Term("season", 0.005, spread / 2, (0.3, 0.3), step_sd, regressor=wave) for wave in waves.T[:2]
             ]
         return terms, blocks
 
@@ -146,7 +146,8 @@ class Design:
         def bounds(term: Term, end: int) -> NDArray[Any]:
             innovation = (0.02, np.where(self.boolean, 0.7, _FASTEST))[end]
             wander, *own = (
-                np.log(each[end]) for each in (self._slow(0.01 / self.n, _FASTEST), term.drift, term.first_sd)
+                np.log(each[end])
+                for each in (self._slow(0.01 / self.n, _FASTEST), term.step_sd, term.first_sd)
             )
             tail = (-0.5, 1.5)[end] * self.family.wander
             return self._by_column([np.log(innovation), end, (-0.95, 0.6)[end], wander, tail, *own])

@@ -67,7 +67,7 @@ def draw_state(
     ).swapaxes(0, 1)
     paths = np.array(
         [
-            term.mean + walk(np.exp(own.log_first), np.exp(own.log_drift), steps)
+            term.mean + walk(np.exp(own.log_first), np.exp(own.log_step), steps)
             for term, own, steps in zip(design.terms, map(Parameters._make, values), term_jumps, strict=True)
         ]
     )
