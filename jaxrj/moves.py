@@ -3,8 +3,8 @@
 from jaxrj.custom.algorithm import Jump, Move, RJState
 from jaxrj.custom.check import MoveError
 from jaxrj.custom.involution import Involution
-from jaxrj.custom.lists import Padded, where
 from jaxrj.custom.standard import BirthDeath, RandomWalk, SplitMerge, Within
+from jaxrj.jump.lists import Padded, where
 
 __all__ = [
     "BirthDeath",

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrj.custom import lists
-from jaxrj.jump.accept import JumpInfo, Proposal, build_kernel
+from jaxrj.jump import lists
+from jaxrj.jump.accept import JumpInfo, Proposal, transition
 
 if TYPE_CHECKING:
     from blackjax import SamplingAlgorithm
@@ -37,18 +37,15 @@ class Jump(Move):
         """A candidate, and the log of: the reverse proposal's density over this one's, times the Jacobian."""
 
     def step(self, key: Array, state: RJState, logdensity_fn: LogDensity) -> tuple[RJState, JumpInfo]:
-        def propose(key: Array, state: RJState) -> Proposal:
-            candidate, log_ratio = self.propose(key, state.position)
-            candidate = _like(state.position, candidate)
-            logdensity, fits = logdensity_fn(candidate), lists.fits(candidate)
-            # A candidate that has lost an item can't be scored. Unless it is ruled out, that is an overflow.
-            log_ratio = jnp.where(fits, log_ratio + logdensity - state.logdensity, jnp.inf)
-            possible = lists.is_valid(candidate) & (logdensity > -jnp.inf)
-            return Proposal(
-                _like(state, RJState(candidate, logdensity)), jnp.where(possible, log_ratio, -jnp.inf), fits
-            )
-
-        return build_kernel(propose)(key, state)
+        for_proposal, for_decision = jax.random.split(key)
+        candidate, log_ratio = self.propose(for_proposal, state.position)
+        candidate = _like(state.position, candidate)
+        logdensity, fits = logdensity_fn(candidate), lists.fits(candidate)
+        # A candidate that has lost an item can't be scored. Unless it is ruled out, that is an overflow.
+        log_ratio = jnp.where(fits, log_ratio + logdensity - state.logdensity, jnp.inf)
+        log_ratio = jnp.where(lists.is_valid(candidate) & (logdensity > -jnp.inf), log_ratio, -jnp.inf)
+        proposal = Proposal(_like(state, RJState(candidate, logdensity)), log_ratio, fits)
+        return transition(jax.random.uniform(for_decision), state, proposal)
 
 
 def _like(old: Any, new: Any) -> Any:

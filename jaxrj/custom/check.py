@@ -10,10 +10,9 @@ from jax import Array, lax
 from numpy.typing import NDArray
 from scipy import special
 
-from jaxrj.custom import lists
 from jaxrj.custom.algorithm import LogDensity, Move, RJState, as_moves, init
 from jaxrj.custom.involution import Involution, autodiff_log_jacobian
-from jaxrj.jump import compiled
+from jaxrj.jump import compiled, lists
 from jaxrj.jump.runtime import double_precision
 from jaxrj.priors.settings import integer
 

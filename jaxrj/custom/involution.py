@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrj.custom import lists
 from jaxrj.custom.algorithm import Jump
+from jaxrj.jump import lists
 
 
 def autodiff_log_jacobian(involution: Callable[[Any, Any], Any], position: Any, auxiliary: Any) -> Array:

@@ -1,35 +1,25 @@
-"""Moves that change k, with proposals learnt during warm-up.
+"""The proposals of the moves that change k, learnt during warm-up. Log ratios leave out the target's own."""
 
-A new item goes to a uniformly drawn place in the list, so the ratios hold even for a likelihood that reads
-the order. Each move's `log_ratio` leaves out the target's own ratio.
-"""
-
+from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrj.custom.layout import Layout
 from jaxrj.custom.target import Position
-from jaxrj.jump import padded
+from jaxrj.jump import birth_death, split_merge
 from jaxrj.jump.accept import Proposal
 from jaxrj.jump.elementary import log
+from jaxrj.jump.lists import Padded, where
 from jaxrj.jump.mixture import StudentMixture, choose
 from jaxrj.jump.stream import Stream
 
 
-def _edit(array: Array, grows: Array, place: Array, new: Array, dropped: Array) -> Array:
-    return jnp.where(grows, padded.insert(array, place, new), padded.remove(array, dropped, 0.0))
-
-
 class Births(NamedTuple):
-    """Birth and death, as the jumps of a process in which each happens at a rate.
-
-    An item's death rate is low where items are always needed, and its birth rate is that times the
+    """An item's death rate is low where items are always needed, and its birth rate is that times the
     posterior's intensity. So few likelihoods are spent on removing what the data demand, or on adding it
-    twice.
-    """
+    twice."""
 
     intensity: StudentMixture  # its weights sum to about the mean of k
     death_rate: Any  # of each component
@@ -39,25 +29,22 @@ class Births(NamedTuple):
 
     def propose(self, stream: Stream, position: Position, death_rates: Array) -> tuple[Proposal, Array]:
         """`death_rates` are those of the current items. Also returns the candidate's."""
-        births = jnp.exp(self.intensity.log_weight) * self.death_rate
-        deaths = jnp.where(position.active, death_rates, 0.0)
-        total = births.sum() + deaths.sum()
-        grows = stream.uniform() * total < births.sum()
-        slot, place = choose(stream.uniform(), deaths), stream.below(position.k + 1)
+        births, uniforms = jnp.exp(self.intensity.log_weight) * self.death_rate, stream.uniform((3,))
+
+        def weigh(item: Array) -> tuple[Array, Array]:
+            log_intensity, shares = self.intensity.weigh(item)
+            death_rate = jnp.sum(shares * self.death_rate)
+            return log_intensity + log(death_rate / births.sum()), death_rate
+
         born = self.intensity.draw(stream, choose(stream.uniform(), births))
-        item = jnp.where(grows, born, position.items[slot])
-        log_intensity, shares = self.intensity.weigh(item)
-        death_rate, sign = jnp.sum(shares * self.death_rate), jnp.where(grows, 1, -1).astype(jnp.int32)
-        gain = log((position.k + grows).astype(float)) - log_intensity
-        log_ratio = sign * gain + log(total / (total + sign * death_rate))
-        candidate = Position(
-            _edit(position.items, grows, place, item, slot), position.k + sign, position.shared
+        candidate, log_ratio, death_rates = birth_death.propose(
+            uniforms, Padded(position.items, position.k), born, lambda k: births.sum(), death_rates, weigh
         )
-        return Proposal(candidate, log_ratio), _edit(death_rates, grows, place, death_rate, slot)
+        return Proposal(Position(*candidate, position.shared), log_ratio), death_rates
 
 
 class Splits(NamedTuple):
-    """Split and merge. A pair is its merged item and a *gap*: the second item less the first.
+    """The gap of a pair is the second item less the first.
 
     If the likelihood adds up one coordinate, the *mass*, then a split shares that out and keeps the
     mass-weighted mean of the others. The gap's entry for the mass is then the first item's share, less ½.
@@ -67,11 +54,11 @@ class Splits(NamedTuple):
     reach: Any  # the typical gap between items that can merge
     is_mass: Any  # true for at most one coordinate
 
-    def _closeness(self, position: Position) -> Array:
+    def _closeness(self, items: Padded) -> Array:
         """The weight of each ordered pair as the one to merge."""
-        scaled = jnp.where(self.is_mass, 0.0, position.items / self.reach)
+        scaled = jnp.where(self.is_mass, 0.0, items.values / self.reach)
         distance = jnp.sum((scaled.T[:, :, None] - scaled.T[:, None, :]) ** 2, axis=0)
-        pairs = position.active[:, None] & position.active[None, :] & ~jnp.eye(len(scaled), dtype=bool)
+        pairs = items.active[:, None] & items.active[None, :] & ~jnp.eye(len(scaled), dtype=bool)
         return jnp.where(pairs, 1 / (1 + distance / scaled.shape[1]) ** 2, 0.0)
 
     def _mass(self, values: Array) -> Array:
@@ -93,36 +80,24 @@ class Splits(NamedTuple):
         item = self._with_mass(layout, share * pair[0] + (1 - share) * pair[1], masses.sum())
         return item, jnp.where(self.is_mass, share - 0.5, pair[1] - pair[0])
 
-    def _log_jacobian(self, layout: Layout, item: Array, pair: Array) -> Array:
-        slopes = layout.log_slope(jnp.concatenate([item[None], pair]))
-        return self._mass(log(jnp.abs(layout.constrain(item))) + slopes[0] - slopes[1] - slopes[2])
+    def _log_odds(self, layout: Layout, made: split_merge.Split) -> Array:
+        closeness, k = self._closeness(made.longer), made.longer.k
+        preference = (k - 1) * k * closeness[*made.pair_slots] / closeness.sum()
+        slopes = layout.log_slope(jnp.concatenate([made.item[None], made.pair]))
+        log_jacobians = log(jnp.abs(layout.constrain(made.item))) + slopes[0] - slopes[1] - slopes[2]
+        log_gap = self.gaps.weigh(made.gap)[0] - log(jnp.exp(self.gaps.log_weight).sum())
+        return log(preference) + self._mass(log_jacobians) - log_gap
 
     def propose(
         self, stream: Stream, layout: Layout, position: Position, grows: Array
-    ) -> tuple[Proposal, Array, Array]:
-        """Also returns the gap, and the slots of the pair."""
-        items, k = position.items, position.k
-        closeness = self._closeness(position)
+    ) -> tuple[Proposal, split_merge.Split]:
+        items = Padded(position.items, position.k)
+        closeness = self._closeness(items)
         first = choose(stream.uniform(), closeness.sum(axis=1))
         second = choose(stream.uniform(), closeness[first])
-        old_pair = jnp.stack([items[first], items[second]])
-        merged, old_gap = self.merge(layout, old_pair)
-
-        parent, place = stream.below(jnp.maximum(k, 1)), stream.below(k + 1)
-        new_gap = self.gaps.draw(stream, choose(stream.uniform(), jnp.exp(self.gaps.log_weight)))
-        new_pair = self.split(layout, items[parent], new_gap)
-
-        item, pair, gap, slots = jax.tree.map(
-            lambda splitting, merging: jnp.where(grows, splitting, merging),
-            (items[parent], new_pair, new_gap, jnp.stack([parent + (place <= parent), place])),
-            (merged, old_pair, old_gap, jnp.stack([first, second])),
-        )
-        changed = padded.put(items, jnp.where(grows, parent, first), jnp.where(grows, pair[0], item))
-        sign = jnp.where(grows, 1, -1).astype(jnp.int32)
-        candidate = Position(_edit(changed, grows, place, pair[1], second), k + sign, position.shared)
-        closeness = jnp.where(grows, self._closeness(candidate), closeness)
-        few = jnp.minimum(k, candidate.k)
-        choice = few * (few + 1) * closeness[slots[0], slots[1]] / closeness.sum()
-        log_gap = self.gaps.weigh(gap)[0] - log(jnp.exp(self.gaps.log_weight).sum())
-        gain = log(choice) + self._log_jacobian(layout, item, pair) - log_gap
-        return Proposal(candidate, jnp.where(few > 0, sign * gain, -jnp.inf)), gap, slots
+        splitting = stream.below(jnp.maximum(items.k, 1)), stream.below(items.k + 1)
+        slots = jnp.stack(where(grows, splitting, (first - (second < first), second)))
+        gap = self.gaps.draw(stream, choose(stream.uniform(), jnp.exp(self.gaps.log_weight)))
+        maps = partial(self.split, layout), partial(self.merge, layout), partial(self._log_odds, layout)
+        candidate, log_ratio, made = split_merge.propose(items, grows, slots, gap, *maps)
+        return Proposal(Position(*candidate, position.shared), log_ratio), made

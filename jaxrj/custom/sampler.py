@@ -71,9 +71,6 @@ class ModelSampler:
         splits = tuning.splits._replace(gaps=tuning.splits.gaps.warmed(inverse_temperature))
         turns, ends = stream.fork(), jnp.cumsum(tuning.repeats)
 
-        def birth_or_death(stream: Stream, at: Position, death_rates: Array) -> tuple[Proposal, Array]:
-            return births.propose(stream, at, death_rates)
-
         def split_or_merge(stream: Stream, at: Position, death_rates: Array) -> tuple[Proposal, Array]:
             return splits.propose(stream, target.item, at, stream.uniform() < 0.5)[0], death_rates
 
@@ -97,7 +94,7 @@ class ModelSampler:
         def stay(stream: Stream, at: Position, death_rates: Array) -> tuple[Proposal, Array]:
             return Proposal(at, jnp.float64(0)), death_rates
 
-        moves = birth_or_death, split_or_merge, move_item, move_shared if target.shared.size else stay, stay
+        moves = births.propose, split_or_merge, move_item, move_shared if target.shared.size else stay, stay
 
         def take_turn(turn: Array, carry: tuple[_Walker, Array, Array]) -> tuple[_Walker, Array, Array]:
             """Turn -1 only scores the position, so that the likelihood needn't be compiled again for that."""

@@ -11,10 +11,10 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.scipy.stats import norm
 
-from jaxrj.custom import lists
 from jaxrj.custom.algorithm import Jump, LogDensity, Move, RJState
-from jaxrj.custom.lists import Padded
+from jaxrj.jump import birth_death, lists, split_merge
 from jaxrj.jump.accept import JumpInfo
+from jaxrj.jump.lists import Padded
 from jaxrj.priors.settings import number
 
 _OWN_PRIOR = {"EllipSliceInfo": "elliptical_slice", "MarginalInfo": "mgrad_gaussian"}
@@ -25,12 +25,12 @@ _NOT_INVARIANT = {
 
 
 class _OnList(Jump):
-    """A move on one list of the position, which grows or shrinks with equal probability."""
+    """A move on one list of the position."""
 
     name: str | None
 
     @abc.abstractmethod
-    def _edit(self, key: Array, items: Padded, grows: Array) -> tuple[Padded, Array]: ...
+    def _edit(self, key: Array, items: Padded) -> tuple[Padded, Array]: ...
 
     def propose(self, key: Array, position: Any) -> tuple[Any, Array]:
         paths, structure = jax.tree.flatten_with_path(position, is_leaf=lists.is_list)
@@ -46,8 +46,7 @@ class _OnList(Jump):
                 f"{type(self).__name__} needs the position to hold one moves.Padded, or name= to pick one. "
                 f"It holds {list(names) or 'none'}, and name is {self.name!r}."
             )
-        for_direction, key = jax.random.split(key)
-        nodes[found[0]], log_ratio = self._edit(key, nodes[found[0]], jax.random.bernoulli(for_direction))
+        nodes[found[0]], log_ratio = self._edit(key, nodes[found[0]])
         return jax.tree.unflatten(structure, nodes), log_ratio
 
 
@@ -62,12 +61,16 @@ class BirthDeath(_OnList):
     logdensity: Callable[[Any], Array]
     name: str | None = None
 
-    def _edit(self, key: Array, items: Padded, grows: Array) -> tuple[Padded, Array]:
-        for_slot, for_item = jax.random.split(key)
-        slot = jax.random.randint(for_slot, (), 0, items.k + grows)
-        item = lists.where(grows, self.draw(for_item), items.take(slot))
-        candidate = lists.where(grows, items.insert(slot, item), items.remove(slot))
-        return candidate, jnp.where(grows, -1, 1) * self.logdensity(item)
+    def _edit(self, key: Array, items: Padded) -> tuple[Padded, Array]:
+        for_choices, for_item = jax.random.split(key)
+        return birth_death.propose(
+            1 - jax.random.uniform(for_choices, (3,)),
+            items,
+            self.draw(for_item),
+            birth_rate=lambda k: jnp.maximum(k, 1),  # even odds, unless there is nothing to remove
+            death_rates=1.0,
+            weigh=lambda item: (self.logdensity(item), 1.0),
+        )[:2]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,29 +86,26 @@ class SplitMerge(_OnList):
     def __post_init__(self) -> None:
         jax.tree.map(lambda scale: number("scale", scale, 0), self.scale)
 
-    def _edit(self, key: Array, items: Padded, grows: Array) -> tuple[Padded, Array]:
+    def _edit(self, key: Array, items: Padded) -> tuple[Padded, Array]:
         if not all(map(lists.is_real, jax.tree.leaves(items.values))):
             raise ValueError(
                 "SplitMerge can't halve an integer or boolean field. Use BirthDeath, or write an Involution."
             )
-        for_first, for_second, for_gap = jax.random.split(key, 3)
-        few = items.k - 1 + grows
-        second = jax.random.randint(for_second, (), 0, few + 1)  # its slot in the longer list
-        rest = lists.where(grows, items, items.remove(second))
-        first = jax.random.randint(for_first, (), 0, few)  # the other's slot in the shorter list
-        one, unravel = ravel_pytree(rest.take(first))
-        other = ravel_pytree(items.take(second))[0]
-        spread = jax.tree.map(
-            lambda scale, part: jax.tree.map(lambda x: jnp.full(x.shape, scale), part),
-            self.scale,
-            unravel(one),
+        for_direction, for_slots, for_gap = jax.random.split(key, 3)
+        grows = jax.random.bernoulli(for_direction)
+        slots = jax.random.randint(for_slots, (2,), 0, items.k + grows - jnp.array([1, 0]))
+        one = items.take(0)
+        scale, unravel = ravel_pytree(jax.tree.map(jnp.full_like, one, jax.tree.broadcast(self.scale, one)))
+        (values, k), log_ratio, _ = split_merge.propose(
+            Padded(jax.vmap(lambda item: ravel_pytree(item)[0])(items.values), items.k),
+            grows,
+            slots,
+            gap=scale * jax.random.normal(for_gap, scale.shape),
+            split=lambda item, gap: jnp.stack([item - gap / 2, item + gap / 2]),
+            merge=lambda pair: (pair.mean(axis=0), pair[1] - pair[0]),
+            log_odds=lambda made: -norm.logpdf(made.gap, 0, scale).sum(),
         )
-        scale = ravel_pytree(spread)[0]
-        gap = jnp.where(grows, scale * jax.random.normal(for_gap, one.shape), other - one)
-        split = rest.put(first, unravel(one - gap / 2)).insert(second, unravel(one + gap / 2))
-        candidate = lists.where(grows, split, rest.put(first, unravel(one + gap / 2)))
-        log_ratio = jnp.where(grows, -1, 1) * norm.logpdf(gap, 0, scale).sum()
-        return candidate, jnp.where(few > 0, log_ratio, -jnp.inf)
+        return Padded(jax.vmap(unravel)(values), k), log_ratio
 
 
 @dataclasses.dataclass(frozen=True)

@@ -146,11 +146,11 @@ class _Survey:
         """Fitted to the pairs that can merge, and above all to those that a death can't part as well."""
         positions = jax.tree.map(lambda x: x[:_MERGES], self.positions)
         seeds = self.rng.integers(2**63, size=_MERGES, dtype=np.uint64)
-        merge, gaps, slots = jax.tree.map(np.asarray, _merges(self.target, old, positions, seeds))
-        deaths = [self._deaths(np.minimum(x, positions.k - 1)) for x in slots.T]
+        merge, made = jax.tree.map(np.asarray, _merges(self.target, old, positions, seeds))
+        deaths = [self._deaths(np.minimum(x, positions.k - 1)) for x in made.pair_slots.T]
         parted = np.maximum(*(_chance(gain + intensity.weigh(items)[0]) for items, gain in deaths))
         weights = np.sqrt(_chance(self._change(merge.position) + merge.log_ratio)) * (1.05 - np.sqrt(parted))
-        gaps, weights = gaps[weights > 1e-6], weights[weights > 1e-6]
+        gaps, weights = made.gap[weights > 1e-6], weights[weights > 1e-6]
         if weights.sum() ** 2 < 8 * (weights**2).sum() + 1e-12:
             return old
         reach = np.exp(weights @ np.log(np.abs(gaps) + 1e-12) / weights.sum()) * 2

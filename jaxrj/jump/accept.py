@@ -1,12 +1,12 @@
-"""Green's acceptance rule, and the kernel that it makes from a proposal."""
+"""Green's acceptance rule."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
+
+from jaxrj.jump.lists import where
 
 
 class Proposal(NamedTuple):
@@ -38,21 +38,7 @@ def decide(uniform: Array, log_ratio: Array, fits: ArrayLike = True) -> JumpInfo
 def transition(uniform: Array, position: Any, proposal: Proposal) -> tuple[Any, JumpInfo]:
     """Move to the candidate or stay."""
     info = decide(uniform, proposal.log_ratio, proposal.fits)
-    return jax.tree.map(
-        lambda new, old: jnp.where(info.is_accepted, new, old), proposal.position, position
-    ), info
-
-
-def build_kernel(
-    propose: Callable[[Array, Any], Proposal],
-) -> Callable[[Array, Any], tuple[Any, JumpInfo]]:
-    """A kernel in BlackJAX's shape, `step(key, position) -> (position, info)`."""
-
-    def step(key: Array, position: Any) -> tuple[Any, JumpInfo]:
-        for_proposal, for_decision = jax.random.split(key)
-        return transition(jax.random.uniform(for_decision), position, propose(for_proposal, position))
-
-    return step
+    return where(info.is_accepted, proposal.position, position), info
 
 
 def tempered(inverse_temperature: ArrayLike, loglikelihood: Array) -> Array:

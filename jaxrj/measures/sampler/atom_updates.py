@@ -2,6 +2,7 @@
 
 An update marks one atom, or with even odds none, and takes it out of the sums. Each move then leaves the law
 of (atoms, mark) invariant and costs one pass over the observations that its candidate reaches.
+So a birth or a death fills or empties the mark, where `jump.birth_death` would shift a whole list.
 """
 
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jaxrj.jump import padded
+from jaxrj.jump import lists, padded
 from jaxrj.jump.accept import decide, tempered
 from jaxrj.jump.stream import Stream
 from jaxrj.measures.sampler.sums import KernelMixture, ObservationSums
@@ -167,8 +168,7 @@ def update_atoms(
                 gain = mixture.gain(sums, candidate, allowed & (kind != _DEATH))
                 log_ratio = odds + tempered(inverse_temperature, gain - mark.gain)
                 accepted = decide(stream.uniform(), log_ratio).is_accepted & allowed
-                proposed = Mark(candidate, kind != _DEATH, gain)
-                new = jax.tree.map(lambda a, b: jnp.where(accepted, a, b), proposed, mark)
+                new = lists.where(accepted, Mark(candidate, kind != _DEATH, gain), mark)
                 return new, tally + counted(len(NAMES), kind, accepted)
 
             return lax.cond(going, attempt, lambda: carry)

@@ -44,6 +44,9 @@ class Padded(NamedTuple):
         values = jax.tree.map(lambda array: padded.remove(array, index, array[-1]), self.values)
         return Padded(values, self.k - 1)
 
+    def insert_or_remove(self, grows: ArrayLike, index: ArrayLike, item: Any) -> "Padded":
+        return where(grows, self.insert(index, item), self.remove(index))
+
 
 def is_list(node: Any) -> bool:
     return isinstance(node, Padded)
