@@ -16,6 +16,7 @@ from jaxrj.custom.target import Data, Position, Target
 from jaxrj.custom.updates import HMCParameters, MixtureProposal
 from jaxrj.jump import compiled
 from jaxrj.jump.mixture import Covariance, StudentMixture, fit_mixture
+from jaxrj.jump.step_size import Adaptation
 from jaxrj.jump.stream import Stream
 from jaxrj.results.diagnostics import batch_means_ess
 from jaxrj.results.record import Record
@@ -23,6 +24,7 @@ from jaxrj.results.record import Record
 _POINTS = 1536  # the most that a mixture is fitted to
 _MERGES = 384  # tried at each adaptation
 _FIRST_HMC = HMCParameters(np.float64(0.2), np.int32(2))
+_HMC_STEPS = Adaptation(acceptance=0.7, gain=2.0, sizes=(1e-4, 1.0), link=lambda rate: rate)
 _SHARED_COMPONENTS, _GAP_COMPONENTS = 4, 9
 
 
@@ -175,7 +177,7 @@ def _pooled(positions: Position) -> NDArray[Any]:
 def _hmc_parameters(old: HMCParameters, acceptance: float, record: Record) -> HMCParameters:
     """The metric sees one item at a time, so items that trade off leave ridges. Chains that mix slowly get
     longer paths, which follow a ridge where short ones only diffuse along it."""
-    size = 0.5 if old == _FIRST_HMC else np.clip(old.step_size * np.exp(2.0 * (acceptance - 0.7)), 1e-4, 1.0)
+    size = 0.5 if old == _FIRST_HMC else _HMC_STEPS.update(old.step_size, acceptance)
     later = [values[:, record.draws // 3 :].astype(float) for values in record.scalars.values()]
     memory = later[0].size / min(np.nan_to_num(batch_means_ess(x), nan=np.inf).min() for x in later)
     count = np.clip(2.6 / size * max(memory / 12, 1), 3, 10 if record.draws < 32 else 32)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxrj.jump import compiled
+from jaxrj.jump.step_size import Adaptation
 from jaxrj.jump.stream import Stream
 from jaxrj.jump.walk import GaussianApproximation
 from jaxrj.measures.components.base import MOST_RELATIVE
@@ -27,8 +28,8 @@ _MOST_SWEEPS, _AFFORDABLE = 2**16, 2500  # a run gives up after so many, or soon
 _MOST_ATOMS = 2**20
 _KEPT_ATOMS = 2**18  # over all the draws that a fit predicts from
 _QUANTILES = np.array([0.1, 0.25, 0.4, 0.55, 0.7, 0.85])
-_BANDWIDTH_ACCEPTANCE = 0.3
-_STRIDE_ACCEPTANCE = 0.4
+_PARAMETER_STEPS = Adaptation(acceptance=0.3, gain=1.0, sizes=(0.0, 5.0), factors=(0.3, 2.0))
+_ATOM_STEPS = Adaptation(acceptance=0.4, gain=1.5, sizes=(0.0, 30.0))
 _MOST_ROUNDS = 4
 _BANDWIDTH_MOVES = 3  # in a sweep, and twice as many where a third of them are sharpenings
 
@@ -36,12 +37,6 @@ _BANDWIDTH_MOVES = 3  # in a sweep, and twice as many where a third of them are 
 @compiled.jit
 def _background(target: Target) -> jax.Array:
     return target.component.log_prior_predictive(target.y, target.x)
-
-
-def _growth(record: Record, move: str) -> float:
-    """The factor on a step of the parameters that brings its acceptance nearer to the best."""
-    accepted, proposed = record.moves.get(move, (0, 0))
-    return float(np.clip((accepted + 1) / (proposed + 1) / _BANDWIDTH_ACCEPTANCE, 0.3, 2.0))
 
 
 class DensityProblem:
@@ -148,17 +143,18 @@ class DensityProblem:
         tuning, (first, moved) = jax.tree.map(np.asarray, ensemble.tuning), self.target.sizes
         free = recent["free"].reshape(recent["needed"].size, -1)
         root = tuning.kernel
+        acceptance = {name: (a + 1) / (b + 1) for name, (a, b) in record.moves.items()}
         if first:
-            size = np.abs(np.linalg.det(root)) ** (1 / first) * _growth(record, BANDWIDTH)
+            size = _PARAMETER_STEPS.update(np.abs(np.linalg.det(root)) ** (1 / first), acceptance[BANDWIDTH])
             values = [prior.constrain(free[:, i]) for i, prior in enumerate(self.model.kernel.priors())]
             root = GaussianApproximation.of(np.zeros(first), root @ root.T).refit(np.log(values).T).root
-            root = root * min(size, 5.0) / np.abs(np.linalg.det(root)) ** (1 / first)
+            root = root * size / np.abs(np.linalg.det(root)) ** (1 / first)
         rates = np.array([(a + 1) / (b + 2) for a, b in (record.moves[name] for name in ("jump", "place"))])
         tuning = tuning._replace(
             component=tuning.component.refit(free[:, moved:]),
             kernel=root,
-            sharpening=np.minimum(tuning.sharpening * _growth(record, "sharpen"), 5.0),
-            strides=np.minimum(tuning.strides * np.append((rates / _STRIDE_ACCEPTANCE) ** 1.5, 1.0), 30.0),
+            sharpening=_PARAMETER_STEPS.update(tuning.sharpening, acceptance.get("sharpen", 1.0)),
+            strides=np.append(_ATOM_STEPS.update(tuning.strides[:2], rates), tuning.strides[2]),
             **self._sizes(recent["needed"], ensemble.states.count, record.scalars["k"][:, -1]),
         )
         return dataclasses.replace(ensemble, tuning=tuning)
