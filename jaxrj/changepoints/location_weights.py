@@ -8,38 +8,58 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints.segmentations import Edges, packed
+from jaxrj.changepoints.segmentations import Edges
 from jaxrj.changepoints.stack import Stack
 
-_NEAR = np.arange(-24, 25)
+_WIDEST = 300.0  # powers of e on either side of a change's present place
 _BLUR_WIDTHS = (2, 16, 128)
 
 
 def _by_position(edges: Edges, values: NDArray[Any]) -> NDArray[Any]:
     """Each segment's value at all of its positions."""
     lengths = np.diff(edges)
-    lengths[:, -1] += edges.max() + 1 - edges[:, -1]
-    return values.ravel().repeat(lengths.ravel()).reshape(len(edges), -1)
+    lengths[..., -1] += edges.max() + 1 - edges[..., -1]
+    return values.ravel().repeat(lengths.ravel()).reshape(*edges.shape[:-1], -1)
 
 
-def _split_scores(stack: Stack, left: NDArray[Any], right: NDArray[Any]) -> NDArray[Any]:
-    positions = np.minimum(np.arange(left.shape[1]), stack.n)
-    return np.fmax(stack.scores(left, positions) + stack.scores(positions, right), -np.inf)
+def _sides(stack: Stack, edges: Edges, left: Edges, right: Edges) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The scores up to each position from its segment's entry in `left`, and on from it to that in
+    `right`."""
+    left, right = _by_position(edges, left), _by_position(edges, right)
+    positions = np.broadcast_to(np.minimum(np.arange(left.shape[-1]), stack.n), left.shape)
+    return stack.scores(left, positions), stack.scores(positions, right)
 
 
-def birth_gains(stack: Stack, edges: Edges) -> NDArray[Any]:
-    """The score that a change at each position adds to the other changes."""
-    left, right = _by_position(edges, edges[:, :-1]), _by_position(edges, edges[:, 1:])
-    whole = _by_position(edges, stack.scores(edges[:, :-1], edges[:, 1:]))
-    np.put_along_axis(left, edges[:, 1:-1], edges[:, :-2], axis=1)
-    np.put_along_axis(whole, edges[:, 1:-1], stack.scores(edges[:, :-2], edges[:, 2:]), axis=1)
-    with np.errstate(invalid="ignore"):
-        return np.fmax(_split_scores(stack, left, right) - whole, -np.inf)
+@np.errstate(all="ignore")
+def conditionals(stack: Stack, edges: Edges) -> tuple[NDArray[Any], NDArray[Any]]:
+    """For segmentations `(..., series, edges)`: the score that a change at each position adds to the others;
+    and the sum over changes of where each would be, were the others to stay. Unlike a count of draws, that
+    misses no place that the chains happen not to have visited."""
+    begins, ends = edges[..., :-1], edges[..., 1:]
+    earlier, later = (edges.take(np.arange(begins.shape[-1]) + step, -1, mode="clip") for step in (-1, 2))
+    before, after = _sides(stack, edges, begins, ends)
+    from_earlier, to_later = _sides(stack, edges, earlier, later)
+    # Each change is known by the segment that it starts, and `present` is the score on both sides of it.
+    single = stack.scores(begins, ends)
+    present = np.where((begins > 0) & (begins < stack.n), single + np.roll(single, 1, -1), np.inf)
+    gains = before + after - _by_position(edges, single)
+    np.put_along_axis(gains, begins, present - stack.scores(earlier, ends), -1)
+    gains[..., 0] = -np.inf
+
+    # A position can be taken by the change that starts its segment, or by the one that ends it.
+    first = _by_position(edges, np.arange(begins.size))
+    second = (first + 1) % begins.size
+    forward = np.exp(np.fmax(from_earlier + after - present.take(first), -_WIDEST).clip(max=_WIDEST))
+    back = np.exp(np.fmax(before + to_later - present.take(second), -_WIDEST).clip(max=_WIDEST))
+    totals = np.bincount(first.ravel(), forward.ravel(), begins.size)
+    totals += np.bincount(second.ravel(), back.ravel(), begins.size)
+    scale = np.where(present.ravel() < np.inf, 1 / totals, 0.0)
+    return np.fmax(gains, -np.inf), forward * scale.take(first) + back * scale.take(second)
 
 
 def best_splits(stack: Stack, edges: Edges) -> NDArray[Any]:
     """The best place for one more change in each segment, or n if it has no room."""
-    scores = _split_scores(stack, _by_position(edges, edges[:, :-1]), _by_position(edges, edges[:, 1:]))
+    scores = np.fmax(np.add(*_sides(stack, edges, edges[:, :-1], edges[:, 1:])), -np.inf)
     flat, width, real = scores.ravel(), scores.shape[1], edges[:, :-1] < stack.n
     firsts = (edges[:, :-1] + width * np.arange(len(edges))[:, None])[real]
     best = np.maximum.reduceat(flat, firsts)
@@ -47,25 +67,6 @@ def best_splits(stack: Stack, edges: Edges) -> NDArray[Any]:
     places = np.full(real.shape, width)
     places[real] = np.where(best > -np.inf, hits[np.searchsorted(hits, firsts)] % width, width)
     return np.minimum(places, stack.n)
-
-
-def nearby(stack: Stack, edges: NDArray[Any], used: NDArray[Any]) -> NDArray[Any]:
-    """The mean, over the first `used` of each series' segmentations `(series, segmentations, edges)`, of
-    where each change would be, close by, were the others to stay. Unlike a count of draws, this misses no
-    place that the chains happen not to have visited."""
-    series, width = len(edges), stack.n.max() + 1
-    real = (edges[..., 1:-1] < edges[..., -1:]) & (np.arange(edges.shape[1]) < used[:, None])[..., None]
-    left, middle, right = (
-        packed(part.reshape(series, -1), real.reshape(series, -1), stack.n).repeat(len(_NEAR), axis=1)
-        for part in (edges[..., :-2], edges[..., 1:-1], edges[..., 2:])
-    )
-    places = np.clip(middle + np.resize(_NEAR, middle.shape[1]), left, right)
-    scores = np.fmax(stack.scores(left, places) + stack.scores(places, right), -1e300).reshape(-1, len(_NEAR))
-    weights = np.exp(scores - scores.max(axis=1, keepdims=True))
-    weights /= weights.sum(axis=1, keepdims=True)
-    cells = places + width * np.arange(series)[:, None]
-    sums = np.bincount(cells.ravel(), weights.ravel(), series * width).reshape(series, width)
-    return sums * ((np.arange(width) < stack.n) / used[:, None])
 
 
 def blurred(weights: NDArray[Any]) -> NDArray[Any]:

@@ -65,7 +65,9 @@ class Shift(LocalMove):
 
     def __init__(self, auxiliary: Array, tuning: Tuning, low: Array, high: Array) -> None:
         super().__init__(auxiliary, tuning, low, high)
-        self.margin = (jnp.maximum(auxiliary - 0.2, 0.0) * 0.4 * (high - low)).astype(jnp.int32)
+        self.margin = (jnp.where(auxiliary < 0.08, 0.0, 0.06 + 0.2 * auxiliary) * (high - low)).astype(
+            jnp.int32
+        )
 
     def _part(self, change: Array) -> tuple[Array, Array]:
         inner_low, inner_high = self.low + self.margin, self.high - self.margin

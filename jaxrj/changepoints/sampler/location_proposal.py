@@ -21,11 +21,11 @@ class LocationProposal(NamedTuple):
     owner: Any  # the position that owns each unit of weight
 
     @classmethod
-    def of(cls, weights: NDArray[Any], size: int) -> "LocationProposal":
-        """Close to `weights`, plus a sixteenth of the total spread evenly."""
+    def of(cls, weights: NDArray[Any], size: int, even: float = 0.0) -> "LocationProposal":
+        """Close to `weights`, but for the share that is spread `even`ly."""
         n = len(weights)
-        spare = min(_PER_POSITION * size, 4 * _PER_POSITION * n) - n
-        shares = np.cumsum(weights / (weights.sum() or 1.0) * 0.9375 + 0.0625 / n)
+        spare = min(_PER_POSITION * size, 16 * _PER_POSITION * n) - n
+        shares = np.cumsum(weights / (weights.sum() or 1.0) * (1 - even) + even / n)
         before = np.zeros(size + 1, np.int32)
         before[1 : n + 1] = np.arange(1, n + 1) + np.minimum(shares * spare, spare).astype(np.int32)
         owner = np.zeros(_PER_POSITION * size, np.int32)

@@ -16,7 +16,7 @@ from jaxrj.changepoints.posterior import Posterior
 from jaxrj.changepoints.sampler import starts
 from jaxrj.changepoints.sampler.collapsed import Collapsed
 from jaxrj.changepoints.sampler.green import Green
-from jaxrj.changepoints.sampler.tuning import tune
+from jaxrj.changepoints.sampler.tuning import REFERENCES, tune
 from jaxrj.changepoints.stack import Stack, alike
 from jaxrj.changepoints.target import State, Target
 from jaxrj.jump.cost import operations
@@ -29,7 +29,6 @@ from jaxrj.run.inputs import bucket
 from jaxrj.run.protocol import Ensemble, Observation, Plan
 
 _CHEAP_SCORE = 200  # operations for a segment, which `Gaussian` and `Exponential` are within
-_REFERENCES = 64  # the most chains that tuning looks at
 
 _one_score = jax.jit(lambda target, free: target.at(free).score(jnp.int32(0), jnp.int32(1)))
 _operations = functools.lru_cache(64)(operations)
@@ -37,7 +36,7 @@ _operations = functools.lru_cache(64)(operations)
 
 def _references(states: State) -> NDArray[Any]:
     """The edges of some chains, in an order whose first few are from different superchains."""
-    chosen = np.argsort(np.arange(len(states.k)) * 0.618034 % 1)[:_REFERENCES]
+    chosen = np.argsort(np.arange(len(states.k)) * 0.618034 % 1)[:REFERENCES]
     ends = states.ends[chosen, : states.k[chosen].max() + 1]
     return np.concatenate([0 * ends[:, :1], ends], axis=1)
 
@@ -126,7 +125,7 @@ class ChangepointProblem(Posterior):
                     group, segmentations.count(found.edges), edges, *found[1:], strict=True
                 )
             ]
-            started.update(zip(group, own[0]._tuned(stack, ensembles, found.edges[:, None]), strict=True))
+            started.update(zip(group, own[0]._tuned(stack, ensembles, found.edges[None]), strict=True))
         return [started[index] for index in range(len(problems))]
 
     def _tuned(
@@ -153,7 +152,7 @@ class ChangepointProblem(Posterior):
         adapted: dict[int, Ensemble] = {}
         for group, stack in cls._stacks(problems, [len(record.superchain) for record in records]):
             own = [problems[index]._refitted(ensembles[index], records[index]) for index in group]
-            references = np.array(segmentations.aligned(*(_references(each.states) for each in own)))
+            references = np.stack(segmentations.aligned(*(_references(each.states) for each in own)), 1)
             seen = np.zeros((len(group), stack.n.max() + 1))
             for row, index in zip(seen, group, strict=True):
                 row[: problems[index].n] = records[index].event_probability(problems[index].n)

@@ -7,35 +7,34 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jaxrj.changepoints import location_weights, segmentations
+from jaxrj.changepoints import location_weights
 from jaxrj.changepoints.sampler.local_moves import Tuning
 from jaxrj.changepoints.sampler.location_proposal import LocationProposal
 from jaxrj.changepoints.stack import Stack
 from jaxrj.jump.walk import GaussianApproximation
 
-SCHEDULE = np.array([0, 2, 0, 3, 1, -1, -1, -1], np.int32)
-_REFERENCES = 4  # the most segmentations that the birth proposal is averaged over
-_NEARBY_CHANGES = 128  # about how many changes' surroundings are scored, at the least
+SCHEDULE = np.array([0, 2, 3, 1, -1, -1, -1, -1], np.int32)
+REFERENCES = 8  # the most segmentations that a proposal is averaged over
+_EVEN = 1 / 16  # the share of proposals for new changes that go anywhere alike
+_POSITIONS = 2**13  # or fewer, if they would have more positions than this in all
 
 
-def _births(stack: Stack, references: NDArray[Any], log_weights: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """The chance that a birth at each position would be accepted, averaged over the first `references`."""
-    used = np.clip(2**15 // stack.n, 1, min(_REFERENCES, references.shape[1]))
-    birth = np.zeros((len(references), stack.n.max() + 1))
-    for turn in range(used.max()):
-        edges = segmentations.kept(references[:, turn], np.True_)
-        with np.errstate(invalid="ignore"):
-            odds = np.array(
-                [
-                    own[k + 1 : k + 2] - own[k]
-                    for own, k in zip(log_weights, segmentations.count(edges), strict=True)
-                ]
-            )
-        odds = np.where(np.isfinite(odds), odds, -np.log(stack.n))
-        chance = np.exp(np.clip(location_weights.birth_gains(stack, edges) + odds, -50.0, 0.0))
-        np.put_along_axis(chance, edges, 0.5 * np.take_along_axis(chance, edges, axis=1), axis=1)
-        birth += chance * ((turn < used) / used)
-    return birth * (np.arange(birth.shape[1]) < stack.n)
+def _averages(
+    stack: Stack, references: NDArray[Any], log_weights: Sequence[NDArray[Any]]
+) -> list[NDArray[Any]]:
+    """The chance that a birth at each position would be accepted, and that a change would be there."""
+    used = np.clip(_POSITIONS // stack.n, 1, len(references))
+    references = references[: used.max()]
+    gains, inclusion = location_weights.conditionals(stack, references)
+    counts = (references[..., 1:] < stack.n).sum(axis=-1)
+    with np.errstate(invalid="ignore"):
+        odds = np.array([own[k + 1] - own[k] for own, k in zip(log_weights, counts.T, strict=True)])
+    odds = np.where(np.isfinite(odds), odds, -np.log(stack.n)).T[..., None]
+    birth = np.exp(np.clip(gains + odds, -50.0, 0.0))
+    np.put_along_axis(birth, references, 0.5 * np.take_along_axis(birth, references, -1), -1)
+    weights = (np.arange(len(references))[:, None, None] < used) / used
+    inside = np.arange(birth.shape[-1]) < stack.n
+    return [(each * weights).sum(axis=0) * inside for each in (birth, inclusion)]
 
 
 def tune(
@@ -45,26 +44,26 @@ def tune(
     log_weights: Sequence[NDArray[Any]],
     seen: NDArray[Any] | None = None,
 ) -> list[Tuning]:
-    """From segmentations `(series, references, edges)`, each series' `Target.log_weight`, and the share of
+    """From segmentations `(references, series, edges)`, each series' `Target.log_weight`, and the share of
     draws that have had a change at each position, once there are any."""
-    stack, size = (
-        stack.at(np.array([each.centre for each in approximations])),
-        len(stack.target.log_length) - 1,
-    )
-    birth = _births(stack, references, log_weights)
+    stack = stack.at(np.array([each.centre for each in approximations]))
+    size = len(stack.target.log_length) - 1
+    birth, inclusion = _averages(stack, references, log_weights)
     if seen is None:
-        inclusion = location_weights.nearby(stack, references, np.ones(len(references), int)) + birth
+        inclusion += birth
     else:
         births, changes = (each.cumsum(axis=1)[:, -1:] for each in (birth, seen))
         # A change that the references all have, or all lack the company for, must still be quick to return.
         birth += seen * (1 - seen) * (0.25 * births / np.maximum(changes, 1.0))
-        used = (
-            np.clip(_NEARBY_CHANGES // (1 + changes[:, 0]), 4, None).clip(max=references.shape[1]).astype(int)
-        )
-        inclusion = (seen + location_weights.nearby(stack, references[:, : used.max()], used)) / 2
-    inclusion = location_weights.blurred(inclusion)
-    rows = zip(birth, inclusion, np.minimum(inclusion, 0.1), strict=True)
+        inclusion = (seen + inclusion) / 2
+    capped = np.minimum(location_weights.blurred(inclusion), 0.1)
     return [
-        Tuning(*(LocationProposal.of(each[:n], size) for each in weights), approximation, SCHEDULE)  # type: ignore[call-arg]
-        for weights, n, approximation in zip(rows, stack.n[:, 0], approximations, strict=True)
+        Tuning(
+            LocationProposal.of(birth[row, :n], size, _EVEN),
+            LocationProposal.of(inclusion[row, :n], size),
+            LocationProposal.of(capped[row, :n], size, _EVEN),
+            approximations[row],
+            SCHEDULE,
+        )
+        for row, n in enumerate(stack.n[:, 0])
     ]

@@ -107,7 +107,7 @@ class DensityProblem:
         approximation = GaussianApproximation.of(self.guess[moved:], np.eye(rest))
         bandwidth_moves = np.int32(_BANDWIDTH_MOVES * (len(moves(self.target)) - 1))
         root = 2 * np.eye(self.target.sizes[0]) / math.sqrt(expected)
-        # Overlapping atoms drift slowly when they hold many observations. In a series they hardly overlap.
+        # Overlapping atoms mix slowly when they hold many observations. In a series they hardly overlap.
         rounds = np.int32(1 if self.model.kernel.one_sided else np.clip(len(self.y) / 100, 1, _MOST_ROUNDS))
         prior = self.model.marginal.learnt().get("mass")
         leeway = np.var(np.log(prior.quantile(np.array([0.16, 0.84])))) if prior else np.float64(0)
@@ -129,7 +129,7 @@ class DensityProblem:
                     f"y holds {target.y.flat[target.background.argmin()]:g}, which the component's fixed "
                     "prior all but rules out. Put that prior on the scale of y, or leave its parameters out."
                 )
-        return Ensemble(Smoother(in_turn=jax.default_backend() == "cpu"), target, tuning, states)
+        return Ensemble(Smoother(in_turn=compiled.on_cpu()), target, tuning, states)
 
     def _sizes(self, needed: Any, counts: Any, occupied: Any) -> dict[str, Any]:
         return {
