@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 _KEPT = 0.95  # the share of a change's probability that its interval keeps
 _MANY, _MINOR = 10, 0.1  # a change is minor if it is under a tenth of the tenth largest
-_REACH = 3  # an interval never grows past this many expected changes on a side
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,33 +70,39 @@ class Events:
         segment = np.flatnonzero(curves.start)
         if min_size:
             segment = segment[np.abs(np.subtract(*self.sides(segment, segment))).max(axis=1) >= min_size]
-        position, draw = curves.start[segment], np.cumsum(curves.start == 0)[segment]
-        previous = np.where(np.diff(draw, prepend=0) == 0, np.roll(position, 1), -1)
-        following = np.where(np.diff(draw, append=0) == 0, np.roll(position, -1), curves.n)
-        order = np.argsort(position, kind="stable")
-        self.segment, self.position = segment[order], position[order].astype(np.int64)
-        self.previous, self.following = previous[order], following[order]
+        position, draw = curves.start[segment], np.cumsum(curves.start == 0, dtype=np.int32)[segment]
+        previous, following = np.full_like(position, -1), np.full_like(position, curves.n)
+        np.copyto(previous[1:], position[:-1], where=draw[1:] == draw[:-1])
+        np.copyto(following[:-1], position[1:], where=draw[1:] == draw[:-1])
+        keys = np.sort(position.astype(np.int64) << 32 | np.arange(len(position)))  # quicker than argsort
+        order, self.position = keys & (2**32 - 1), keys >> 32
+        self.segment, self.previous, self.following = (
+            each.take(order) for each in (segment, previous, following)
+        )
 
     def sides(self, first: NDArray[Any], last: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         """The level just before the segments `first`, and at the start of the segments `last`."""
         return self.curves.before(first)[:, 0], self.curves.after(last)[:, 0]
 
     def within(self, low: int, high: int) -> slice:
-        return slice(*np.searchsorted(self.position, [low, high + 1]))
+        return slice(*self.position.searchsorted([low, high + 1]))
 
     def probability(self, low: int, high: int) -> float:
         """Of at least one change from `low` to `high`."""
         return np.count_nonzero(self.previous[self.within(low, high)] < low) / self.curves.draws
 
+    def _reach(self, low: int, high: int) -> int:
+        """Among more changes than this, those of the draws that have none in the interval are a minority."""
+        return 2 * round(self.curves.draws * (1 - self.probability(low, high))) + 1
+
     def _grow(self, low: int, high: int, free: NDArray[Any]) -> tuple[int, int]:
         """Widen an interval while most of the changes gained are the only ones of their draws in it: they
         are then the same change in another place. Changes independent of it are mostly not."""
-        reach = _REACH * self.curves.draws
         for _ in range(2):
             inside = self.within(low, high)
-            right = slice(inside.stop, inside.stop + reach)
+            right = slice(inside.stop, inside.stop + self._reach(low, high))
             high = _furthest(high, self.position[right], self.previous[right] < low, free)
-            left = slice(max(inside.start - reach, 0), inside.start)
+            left = slice(max(inside.start - self._reach(low, high), 0), inside.start)
             low = _furthest(low, self.position[left][::-1], self.following[left][::-1] > high, free)
         return low, high
 
@@ -129,9 +134,9 @@ class Events:
 
 def _furthest(edge: int, positions: NDArray[Any], alone: NDArray[Any], free: NDArray[Any]) -> int:
     """The free position, going outwards from `edge`, at which lone changes most outnumber others."""
-    open_ = np.logical_and.accumulate(free[positions])
-    whole = np.diff(positions, append=-1) != 0
-    gain = np.where(open_ & whole, np.cumsum(np.where(alone, 1, -1)), 0)
+    allowed = np.logical_and.accumulate(free[positions])
+    allowed[:-1] &= positions[1:] != positions[:-1]  # a position's changes go together
+    gain = np.cumsum(2 * alone.view(np.int8) - 1, dtype=np.int32) * allowed
     return int(positions[gain.argmax()]) if gain.max(initial=0) > 0 else edge
 
 

@@ -36,8 +36,9 @@ def spacing(x: NDArray[Any]) -> float:
     return float(steps[np.abs(steps - middle) < 0.2 * middle].mean())
 
 
-def most_harmonics(period: float, x: NDArray[Any]) -> int:
-    return int(np.clip(period / spacing(x) / 2 + 0.05, 1, MOST_HARMONICS))
+def most_harmonics(period: float, step: float) -> int:
+    """That points so far apart can show."""
+    return int(min(max(period / step / 2 + 0.05, 1), MOST_HARMONICS))
 
 
 def frequencies(cycles: Sequence[Cycle]) -> list[NDArray[Any]]:
@@ -62,8 +63,10 @@ class _Spectrum:
     """The periodogram of a series' differences, against its own local level. Differencing turns a change into
     one large value, which is clipped, so that changes and trends make no peaks."""
 
-    def __init__(self, x: NDArray[Any], moves: NDArray[Any], taken: Any = ()) -> None:
-        self.x, self.span, step = x, float(x[-1] - x[0]), max(spacing(x), (x[-1] - x[0]) / (4 * len(x)))
+    def __init__(self, x: NDArray[Any], usual: float, moves: NDArray[Any], taken: Any = ()) -> None:
+        """`usual` is the `spacing` of x."""
+        self.x, self.usual, self.span = x, usual, float(x[-1] - x[0])
+        step = max(usual, self.span / (4 * len(x)))
         limit = 3 * np.quantile(np.abs(moves := moves - np.median(moves)), 0.9) or np.inf
         self.moves = moves.clip(-limit, limit) - moves.clip(-limit, limit).mean()
         places = (x - x[0]) / step
@@ -72,7 +75,8 @@ class _Spectrum:
         half = 1 << int(_OVERSAMPLING * places[-1] / 2).bit_length()
 
         def power(values: NDArray[Any]) -> NDArray[Any]:
-            return np.abs(np.fft.rfft(np.bincount(cells, values), 2 * half * fineness)[: half + 1]) ** 2
+            terms = np.fft.rfft(np.bincount(cells, values), 2 * half * fineness)[: half + 1]
+            return terms.real**2 + terms.imag**2
 
         self.unit, bin_ = 1 / (2 * half * step), 2 * half / places[-1]
         taper = np.sin(np.pi * places[1:] / places[-1]) ** 2  # so that a peak leaks into no other frequency
@@ -89,21 +93,25 @@ class _Spectrum:
         # The background is itself estimated. This makes each strength unit exponential where there is no
         # cycle.
         known = np.interp(grid, knots, [len(window) / 4 for window in windows])
-        self.power = np.minimum(sharp := power(self.moves), 2 * tapered)
-        self.strength = known * np.log1p(self.power / self.background / known)
-        # What the log likelihood would gain, were a sinusoid here free to move to the top of its peak
-        top = ndimage.maximum_filter1d(sharp, int(2 * bin_))
-        self.misfit = np.maximum((_ON_PEAK * top - sharp) / self.background - 1, 0.0)
+        self.sharp, self.bin = power(self.moves), bin_
+        self.power = np.minimum(self.sharp, 2 * tapered)
+        self.strength = known * np.log(1 + self.power / (self.background * known))
         for frequency in taken:  # a cycle whose amplitude varies leaves peaks beside its own
             self.strength[np.abs(grid - frequency * self.span) < 3] = 0.0
         # The flank of one peak is no evidence of another.
         self.strength[tapered < 0.5 * ndimage.maximum_filter1d(tapered, int(5 * bin_))] = 0.0
 
+    def _misfit(self, at: NDArray[Any]) -> NDArray[Any]:
+        """What the log likelihood would gain, were a sinusoid at each free to move to the top of its peak."""
+        width = int(2 * self.bin)
+        top = self.sharp.take(at[:, None] + np.arange(width) - width // 2, mode="clip").max(axis=1)
+        return np.maximum((_ON_PEAK * top - self.sharp[at]) / self.background[at] - 1, 0.0)
+
     def _at(self, frequencies: NDArray[Any]) -> NDArray[Any]:
         return np.minimum((frequencies / self.unit).round().astype(int), len(self.strength) - 1)
 
     def _harmonics(self, period: float) -> NDArray[Any]:
-        return self._at(np.arange(1, most_harmonics(period, self.x) + 1) / period)
+        return self._at(np.arange(1, most_harmonics(period, self.usual) + 1) / period)
 
     def assess(self, period: float, most: float | None = None) -> tuple[float, int]:
         """The log odds of a cycle, and how many harmonics give the best. With `most`, none counts for more
@@ -111,22 +119,25 @@ class _Spectrum:
         at = self._harmonics(period)
         orders, evidence = np.arange(1, len(at) + 1), self.strength[at] - math.log(10)
         if most is not None:
-            evidence = np.minimum(evidence, most) - self.misfit[at]
+            evidence = np.minimum(evidence, most) - self._misfit(at)
         absent = np.where(orders == 1, 0.05, 0.5)  # the first seldom is
         odds = np.cumsum(np.logaddexp(np.log(absent), np.log1p(-absent) + evidence)) - np.log(orders)
         return float(odds.max()), int(odds.argmax()) + 1
 
     def peak(self) -> float:
-        """The period of the strongest peak."""
-        first = math.ceil(_FEWEST_TURNS / self.span / self.unit)
-        at = first + int(self.strength[first:].argmax())
-        return self.refine(1 / (at * self.unit), np.ones(1), ())
+        """The period of the strongest peak, whose top is that of a parabola through three of its points."""
+        first, reach = math.ceil(_FEWEST_TURNS / self.span / self.unit), int(0.6 * self.bin)
+        at = first + int(self.strength[first:].argmax()) - reach
+        at += int(self.sharp[at : at + 2 * reach + 1].argmax())
+        left, middle, right = self.sharp.take([at - 1, at, at + 1], mode="clip")
+        shift = (right - left) / (2 * (2 * middle - left - right)) if middle > max(left, right) else 0.0
+        return 1 / ((at + shift) * self.unit)
 
     def shown(self, period: float) -> NDArray[Any]:
         """The orders of the harmonics that stand out, strongest first, or just the first."""
         at = self._harmonics(period)[: self.assess(period)[1]]
         orders = 1 + np.argsort(-self.strength[at])
-        clear = (self.strength[at] > _CLEAR) & (self.misfit[at] < _CLEAR)
+        clear = (self.strength[at] > _CLEAR) & (self._misfit(at) < _CLEAR)
         return orders[clear[orders - 1]] if clear.any() else orders[:1]
 
     def _explained(self, period: float) -> float:
@@ -164,7 +175,7 @@ class _Spectrum:
         odds must reach `sure`, after paying for any search."""
         if self.strength.max() < max(_CLEAR, math.log(len(self.x)) * (not calendar)):
             return None
-        peak, step, search = self.peak(), spacing(self.x), math.log(len(self.x) / 4)
+        peak, step, search = self.peak(), self.usual, math.log(len(self.x) / 4)
         options = [(self.assess(period)[0] + 2.0, period) for period in calendar]
         # The calendar is believed where it has the peak, though a cycle whose shape varies may shift that a
         # little.
@@ -196,14 +207,16 @@ def find(
     """The `known` cycles and any more in z; or those of the `given` periods. Each has more harmonics than it
     shows, for the sampler to choose among. `searches` is the number of series that are being searched."""
     x, z, cycles = x[:_LONGEST] - x[0], z[:_LONGEST], dict(known)
-    if len(x) < 16 or x[-1] < 15 * spacing(x) or not np.ptp(z):
+    step = spacing(x)
+    if len(x) < 16 or x[-1] < 15 * step or not np.ptp(z):
         return [
-            Cycle(period, cycles.get(period, min(6, most_harmonics(period, x)))) for period in given or cycles
+            Cycle(period, cycles.get(period, min(6, most_harmonics(period, step))))
+            for period in given or cycles
         ]
-    calendar = [period for period in CALENDAR if dated and 1.9 * spacing(x) < period < x[-1] / 1.9]
+    calendar = [period for period in CALENDAR if dated and 1.9 * step < period < x[-1] / 1.9]
     middle = ndimage.median_filter(z, 5, mode="mirror")
     limit = 2 * np.quantile(np.abs(np.diff(z)), 0.75) or np.inf
-    whole = _Spectrum(x, np.diff(middle + (z - middle).clip(-limit, limit)))
+    whole = _Spectrum(x, step, np.diff(middle + (z - middle).clip(-limit, limit)))
 
     def sharp(period: float) -> bool:
         """Whether it has so many harmonics that a peak near any of them is likely to be its own."""
@@ -217,11 +230,11 @@ def find(
             each if sharp(p) else np.append(whole.shown(p), 1) / p
             for p, each in zip(cycles, own, strict=True)
         ]
-        return _Spectrum(x, whole.moves - whole.regress(np.concatenate(own)), np.concatenate(shown))
+        return _Spectrum(x, step, whole.moves - whole.regress(np.concatenate(own)), np.concatenate(shown))
 
     def add(period: float, spectrum: _Spectrum) -> None:
         count = max(spectrum.assess(period)[1] * 3 // 2 + 3, cycles.get(period, 0))
-        cycles[period] = min(count, most_harmonics(period, x))
+        cycles[period] = min(count, most_harmonics(period, step))
 
     for period in sorted(given or ()):
         add(period, left())
@@ -233,8 +246,8 @@ def find(
         for other in cycles:  # it may be one more harmonic of a cycle in hand
             order = round(other / period)
             turns = abs(order / other - 1 / period) * x[-1]
-            if 0 < order <= most_harmonics(other, x) and turns < (1.0 if sharp(other) else 0.15):
-                cycles[other] = min(max(cycles[other], 2 * order), most_harmonics(other, x))
+            if 0 < order <= most_harmonics(other, step) and turns < (1.0 if sharp(other) else 0.15):
+                cycles[other] = min(max(cycles[other], 2 * order), most_harmonics(other, step))
                 break
         else:
             for other in cycles.keys() - set(calendar):  # or one in hand may be its low harmonic

@@ -48,7 +48,8 @@ class Posterior:
         """Every segment's own parameters, `(states, slots, ...)` with NaN for padding, given each state's
         `shared` ones."""
         begins = np.concatenate([np.zeros_like(ends[:, :1]), ends[:, :-1]], axis=1)
-        state = np.nonzero(active := begins < self.n)[0]
+        active = begins < self.n
+        state = np.arange(len(ends)).repeat(active.sum(axis=1))
 
         def draw(seeds: NDArray[Any], state: NDArray[Any], start: Any, end: Any) -> Any:
             family = self.target.family.fixed({name: values[state] for name, values in shared.items()})

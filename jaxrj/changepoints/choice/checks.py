@@ -3,6 +3,7 @@
 These are meant to err towards doubt: a series that fails only goes to a slower and more general model.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -16,7 +17,7 @@ from jaxrj.changepoints.families.criticism import correlations
 from jaxrj.changepoints.search import Assessment, log_prior
 
 LIMIT = math.log(300)  # of -log p, for each of several tests
-_INNOVATIONS = np.array([[0.05], [0.2]])
+_INNOVATIONS, _FLOOR = (0.0625, 0.25), 0.05  # of autoregressions with a correlation of 0.8
 _MARGIN = 2.0  # in log odds, by which one account must beat another
 _JUMP = 2.5  # the size of a small step that the general model expects, in standard deviations of the noise
 _NEIGHBOURS = 4
@@ -72,28 +73,51 @@ def _log_bend_factor(values: NDArray[Any], t: NDArray[Any]) -> float:
     products = np.cumsum(np.cumsum((values - t * (values @ t) / (t @ t))[::-1]))[:-2]
     total, own = m * (m + 1) / 2, m * (m + 1) * (2 * m + 1) / 6
     own = own - total**2 / n - (own + total * (t[-1] - m)) ** 2 / (t @ t)
-    return float(np.logaddexp.reduce(0.5 * products**2 / np.maximum(own, 0.1))) - 1.5 * math.log(1 + n)
+    gains = 0.5 * products**2 / np.maximum(own, 0.1)
+    return float(gains.max() + np.log(np.exp(gains - gains.max()).sum())) - 1.5 * math.log(1 + n)
 
 
-def _log_wander_factor(values: NDArray[Any], edges: NDArray[Any]) -> float:
-    """The log Bayes factor of a random walk, an autoregression, a slope or a bend, under unit noise and
-    beside the changes at `edges`. `values` are centred in each segment, where the cosine transform makes both
-    the walk and the noise independent from one frequency to the next."""
-    n, parts = len(values), np.split(values, edges[1:-1])
-    t = np.arange(n) - segment_means(np.arange(n), edges)
-    squares = np.concatenate([fft.dct(part, norm="ortho")[1:] for part in parts]) ** 2
-    angles = np.concatenate([np.arange(1, len(part)) / len(part) for part in parts]) * np.pi / 2
-    walk = 4 * np.sin(angles) ** 2  # and for autoregressions, the like with a floor
-    ratios = np.vstack([np.geomspace(4 / n**2, 0.25, 8)[:, None] / walk, _INNOVATIONS / (0.04 + 0.8 * walk)])
-    walks = 0.5 * (ratios / (1 + ratios) @ squares - np.log1p(ratios).sum(axis=1))
-    each = [
-        np.logaddexp.reduce(walks) - math.log(len(walks)),
-        0.5 * ((values @ t) ** 2 / (t @ t) - math.log(n)),
-    ]
-    longest = slice(*edges[np.diff(edges).argmax() :][:2])
-    part, t = values[longest], t[longest]
-    each.append(0.5 * ((part @ t) ** 2 / (t @ t) - math.log(n)) + _log_bend_factor(part, t))
-    return float(np.logaddexp.reduce(each) - math.log(3))
+def _log_determinant(ratios: NDArray[Any], n: int) -> NDArray[Any]:
+    """Σ log(1 + ratio / λ) over the eigenvalues λ = 4 sin²(πj / 2n), for j from 1 to n - 1."""
+    angle = 2 * np.arcsinh(np.sqrt(ratios) / 2)
+    return (n - 1) * angle + np.log(np.expm1(-2 * n * angle) / np.expm1(-2 * angle) / n)
+
+
+class _Wander:
+    """Log Bayes factors of a random walk, an autoregression, a slope or a bend in `values`, under unit noise
+    and beside some changes. In each segment the cosine transform makes both the walk and the noise
+    independent from one frequency to the next."""
+
+    def __init__(self, values: NDArray[Any]) -> None:
+        self.values = values
+        # The background's variance over the noise's, at an eigenvalue λ, is size / (floor + λ).
+        self.sizes = np.append(np.geomspace(4 / len(values) ** 2, 0.25, 8), _INNOVATIONS)
+        self.floors = np.append(np.zeros(8), np.full(len(_INNOVATIONS), _FLOOR))
+        self.segment = functools.cache(self._segment)
+
+    def _centred(self, start: int, end: int) -> tuple[NDArray[Any], NDArray[Any]]:
+        part = self.values[start:end]
+        return part - part.mean(), np.arange(end - start) - (end - start - 1) / 2
+
+    def _segment(self, start: int, end: int) -> NDArray[Any]:
+        """Its sum of squares, its two sums for a slope, and its log factor for each walk."""
+        (part, t), n, totals = self._centred(start, end), end - start, self.sizes + self.floors
+        eigenvalues = 4 * np.sin(np.arange(1, n) * (np.pi / 2 / n)) ** 2
+        explained = self.sizes * (1 / (totals[:, None] + eigenvalues) @ fft.dct(part, norm="ortho")[1:] ** 2)
+        determinants = _log_determinant(np.append(totals, _FLOOR), n)
+        walks = explained - determinants[:-1] + determinants[-1] * (self.floors > 0)
+        return np.append([part @ part, part @ t, t @ t], walks / 2)
+
+    def beside(self, edges: NDArray[Any]) -> tuple[float, float]:
+        """The log Bayes factor, and the sum of squares that the changes leave."""
+        squares, product, spread, *walks = sum(map(self.segment, edges[:-1].tolist(), edges[1:].tolist()))
+        n, (part, t) = len(self.values), self._centred(*edges[np.diff(edges).argmax() :][:2])
+        each = [
+            np.logaddexp.reduce(walks) - math.log(len(walks)),
+            0.5 * (product**2 / spread - math.log(n)),
+            0.5 * ((part @ t) ** 2 / (t @ t) - math.log(n)) + _log_bend_factor(part, t),
+        ]
+        return float(np.logaddexp.reduce(each) - math.log(3)), squares
 
 
 def _levels(found: Assessment) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -123,14 +147,14 @@ def wanders(found: Assessment, slack: float = 0.0) -> bool:
     # A jump is judged by the size of the others, so a small one counts for less alone, or beside large ones.
     variances = (jumps @ jumps - jumps**2 + _JUMP**2) / max(len(jumps), 1)
     costs = 0.5 * (np.log1p(variances * information) + jumps**2 / variances) - np.log(places)
-    order, worst = np.argsort(np.abs(jumps)), _log_wander_factor(left / sd, edges) - _MARGIN
+    wander, order, prior = _Wander(y / sd), np.argsort(np.abs(jumps)), log_prior(edges[None])[0]
+    worst = wander.beside(edges)[0] - _MARGIN
     for count in (
         np.unique(len(jumps) + 1 - np.geomspace(1, len(jumps), 8).round().astype(int)) if len(jumps) else ()
     ):
-        rest = (y - segment_means(y, kept := np.delete(edges, order[:count] + 1))) / sd
-        steps = 0.5 * (rest @ rest - n) - costs[order[:count]].sum()
-        steps += log_prior(edges[None])[0] - log_prior(kept[None])[0]
+        factor, squares = wander.beside(kept := np.delete(edges, order[:count] + 1))
+        steps = 0.5 * (squares - n) - costs[order[:count]].sum() + prior - log_prior(kept[None])[0]
         # The margin is for doubt about the whole answer, so doubt about part of it gets that part.
-        worst = max(worst, _log_wander_factor(rest, kept) - steps + _MARGIN * count / len(jumps))
+        worst = max(worst, factor - steps + _MARGIN * count / len(jumps))
     # Least values are still skewed, so this normal approximation gives their steps too little credit.
     return worst > slack + _MARGIN * isinstance(found.family, Exponential)

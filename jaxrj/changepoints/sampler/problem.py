@@ -53,9 +53,9 @@ class ChangepointProblem(Posterior):
         plan = Plan(
             block=32,
             series_chains=32,
-            chunk=32,
-            warmup=(32,),
-            first_draws=5120,
+            chunk=16,
+            warmup=(24,),
+            first_draws=4096,
             work=2.0**21,
             cost=_operations(program) / _CHEAP_SCORE,
             padding={"locations": -1, "heights": np.nan},
