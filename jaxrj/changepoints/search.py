@@ -41,33 +41,39 @@ def log_prior(edges: Edges) -> NDArray[Any]:
 
 
 @np.errstate(all="ignore")
+def gains(stack: Stack, edges: Edges) -> NDArray[Any]:
+    """The log evidence that each change adds to the others."""
+    begins = np.concatenate([edges[:, :-1], edges[:, :-2]], axis=1)
+    evidence, size = (
+        stack.evidence(begins, np.concatenate([edges[:, 1:], edges[:, 2:]], axis=1)),
+        edges.shape[1] - 2,
+    )
+    return evidence[:, :size] + evidence[:, 1 : size + 1] - evidence[:, size + 1 :]
+
+
+@np.errstate(all="ignore")
 def prune(stack: Stack, edges: Edges, most: NDArray[Any] | None = None) -> Edges:
     """Drop the changes that don't earn their cost under the default prior, and the weakest of any over the
     `most` that each series may have."""
 
-    def ranks(edges: Edges, most: NDArray[Any] | None = None) -> NDArray[Any]:
-        size, k = edges.shape[1] - 2, segmentations.count(edges)
-        begins, ends = (
-            np.concatenate(each, axis=1)
-            for each in [(edges[:, :-1], edges[:, :-2]), (edges[:, 1:], edges[:, 2:])]
-        )
-        evidence = stack.evidence(begins, ends)
-        gain = evidence[:, :size] + evidence[:, 1 : size + 1] - evidence[:, size + 1 :]
-        inverse, room = 1 / (ends - begins)[:, : size + 1], stack.n / k[:, None]
-        # The spread prior charges more for a sliver.
-        gain -= np.log(room * np.maximum((inverse[:, 1:] + inverse[:, :-1]) * (room / 4), 1.0))
-        rank = np.fmin(np.floor(np.copysign(_RANKS * np.log(1 + np.abs(gain)), gain)), 1e6).clip(-1e6)
-        if most is not None:
-            ordered = np.sort(np.where(edges[:, 1:-1] < stack.n, rank, np.inf), axis=1)
-            rank -= np.where(k > most, ordered[np.arange(len(k)), (k - most - 1).clip(0)] + 1, -np.inf)[
-                :, None
-            ]
-        return rank
+    def ranks(edges: Edges) -> NDArray[Any]:
+        inverse, room = 1 / (edges[:, 1:] - edges[:, :-1]), stack.n / segmentations.count(edges)[:, None]
+        sliver = np.maximum((inverse[:, 1:] + inverse[:, :-1]) * (room / 4), 1.0)  # which the prior dislikes
+        gain = gains(stack, edges) - np.log(room * sliver)
+        return np.floor(np.copysign(np.fmin(_RANKS * np.log(1 + np.abs(gain)), 1e6), gain))
+
+    def surplus(edges: Edges) -> NDArray[Any]:
+        """Negative for as many of the weakest as there are changes too many."""
+        rank, over = ranks(edges), (segmentations.count(edges) - most)[:, None]
+        ordered = np.sort(np.where(edges[:, 1:-1] < stack.n, rank, np.inf), axis=1)
+        return np.where(over > 0, rank - np.take_along_axis(ordered, (over - 1).clip(0), 1) - 1, 0.0)
 
     edges = segmentations.merge(edges, ranks)
-    if most is None or (segmentations.count(edges) <= most).all():
-        return edges
-    return segmentations.merge(edges, lambda edges: ranks(edges, most))
+    return (
+        edges
+        if most is None or (segmentations.count(edges) <= most).all()
+        else segmentations.merge(edges, surplus)
+    )
 
 
 def improve(stack: Stack, edges: Edges) -> Edges:

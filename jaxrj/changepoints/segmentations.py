@@ -79,12 +79,14 @@ def merge(edges: Edges, ranks: Callable[[Edges], NDArray[Any]]) -> Edges:
     return edges
 
 
-def resized(seeds: NDArray[Any], edges: Edges, k: NDArray[Any], shortest: int) -> Edges:
-    """Each row with changes dropped at random, or added at random, until it has k. Each has its own seed."""
+def resized(seeds: NDArray[Any], edges: Edges, k: NDArray[Any], shortest: int, firm: Any = False) -> Edges:
+    """Each row with changes dropped at random, the `firm` ones last, or added at random, until it has k. Each
+    has its own seed."""
     changes, n, k = edges[:, 1:-1], edges[:, -1:], k[:, None]
     wanted = k - count(edges)[:, None]
     uniform = Stream(seeds[:, None]).uniforms_at(np.arange(max(changes.shape[1], wanted.max())), 2)
-    rank = np.where(changes < n, uniform[0][:, : changes.shape[1]], 1.0).argsort(axis=1).argsort(axis=1)
+    order = np.where(changes < n, uniform[0][:, : changes.shape[1]] - firm, 1.0)
+    rank = order.argsort(axis=1).argsort(axis=1)
     added = np.where(np.arange(uniform[1].shape[1]) < wanted, 1 + (uniform[1] * (n - 1)).astype(int), n)
     changes = np.sort(np.concatenate([np.where(rank < k, changes, n), added], axis=1), axis=1)[:, : k.max()]
     # Less the room that the segments before it need, each change's place must simply not decrease.

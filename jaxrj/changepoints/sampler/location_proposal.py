@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from jaxrj.jump.padded import take
 
-_PER_POSITION = 8
+_PER_POSITION = 8  # units of weight, on average
+_FEWEST = 2**15  # or so many in all, so that less of a short series' weight is the one unit of each position
 
 
 class LocationProposal(NamedTuple):
@@ -24,11 +25,12 @@ class LocationProposal(NamedTuple):
     def of(cls, weights: NDArray[Any], size: int, even: float = 0.0) -> "LocationProposal":
         """Close to `weights`, but for the share that is spread `even`ly."""
         n = len(weights)
-        spare = min(_PER_POSITION * size, 16 * _PER_POSITION * n) - n
+        units = max(_PER_POSITION * size, min(_FEWEST, 32 * size))
+        spare = min(units, 64 * n) - n
         shares = np.cumsum(weights / (weights.sum() or 1.0) * (1 - even) + even / n)
         before = np.zeros(size + 1, np.int32)
         before[1 : n + 1] = np.arange(1, n + 1) + np.minimum(shares * spare, spare).astype(np.int32)
-        owner = np.zeros(_PER_POSITION * size, np.int32)
+        owner = np.zeros(units, np.int32)
         owner[: before[n]] = np.repeat(np.arange(n, dtype=np.int32), np.diff(before[: n + 1]))
         return cls(before, owner)
 

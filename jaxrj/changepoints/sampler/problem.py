@@ -116,7 +116,7 @@ class ChangepointProblem(Posterior):
             guesses = np.array([problem.family.first_position(problem.series) for problem in own])
             found = starts.approximate(stack, guesses, counts[:, 1])
             seeds = np.array([rngs[index].bit_generator.random_raw(superchains[index]) for index in group])
-            edges = starts.dispersed(seeds, found.edges, counts, own[0].model.min_length)
+            edges = starts.dispersed(seeds, stack, found, counts)
             ensembles = [
                 problems[index]._started(
                     rngs[index], k, rows, GaussianApproximation.of(free, np.diag(spread**2))

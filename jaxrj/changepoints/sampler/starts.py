@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jaxrj.changepoints import segmentations
-from jaxrj.changepoints.search import prune
+from jaxrj.changepoints.search import gains, prune
 from jaxrj.changepoints.segmentations import Edges
 from jaxrj.changepoints.stack import Stack
+
+_CERTAIN = 64.0  # the log Bayes factor of a change that no draw would ever lack
 
 
 class Approximation(NamedTuple):
@@ -34,11 +36,16 @@ def approximate(stack: Stack, free: NDArray[Any], most: NDArray[Any]) -> Approxi
     return found
 
 
-def dispersed(seeds: NDArray[Any], edges: Edges, counts: NDArray[Any], shortest: int) -> NDArray[Any]:
+def dispersed(seeds: NDArray[Any], stack: Stack, found: Approximation, counts: NDArray[Any]) -> NDArray[Any]:
     """`(series, starts, edges)`: for each of `seeds`, `(series, starts)`, a variant of its series'
-    segmentation. Their k lie well to either side of its own, within each series' row of `counts`."""
-    k, starts = segmentations.count(edges)[:, None], seeds.shape[1]
+    segmentation. Their k lie well to either side of its own, within each series' row of `counts`. A start
+    that would have to lose a change that is beyond doubt gains some instead."""
+    edges, starts = found.edges, seeds.shape[1]
+    k, firm = segmentations.count(edges)[:, None], gains(stack.at(found.free), edges) > _CERTAIN
+    firm &= edges[:, 1:-1] < stack.n
     offsets = np.roll(np.linspace(-1, 1, starts + 1)[1:], starts // 2) * (3 + np.sqrt(k))
-    wanted = np.clip(np.rint(k + offsets).astype(int), counts[:, :1], counts[:, 1:])
-    each = segmentations.resized(seeds.ravel(), edges.repeat(starts, axis=0), wanted.ravel(), shortest)
+    fewest = firm.sum(axis=1, keepdims=True)
+    wanted = np.clip(fewest + np.abs(np.rint(k + offsets).astype(int) - fewest), counts[:, :1], counts[:, 1:])
+    edges, firm = edges.repeat(starts, axis=0), firm.repeat(starts, axis=0)
+    each = segmentations.resized(seeds.ravel(), edges, wanted.ravel(), int(stack.target.min_length), firm)
     return each.reshape(*seeds.shape, -1)

@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 from jaxrj.changepoints import location_weights
 from jaxrj.changepoints.sampler.local_moves import Tuning
 from jaxrj.changepoints.sampler.location_proposal import LocationProposal
+from jaxrj.changepoints.search import prune
+from jaxrj.changepoints.segmentations import aligned
 from jaxrj.changepoints.stack import Stack
 from jaxrj.jump.walk import GaussianApproximation
 
 SCHEDULE = np.array([0, 2, 3, 1, -1, -1, -1, -1], np.int32)
 REFERENCES = 8  # the most segmentations that a proposal is averaged over
 _EVEN = 1 / 16  # the share of proposals for new changes that go anywhere alike
+_CAP = 0.02  # on a position's inclusion probability, for the moves that make two changes
 _POSITIONS = 2**13  # or fewer, if they would have more positions than this in all
 
 
@@ -48,6 +51,8 @@ def tune(
     draws that have had a change at each position, once there are any."""
     stack = stack.at(np.array([each.centre for each in approximations]))
     size = len(stack.target.log_length) - 1
+    if seen is not None:  # a stray change in the first would hide some of its neighbour's places
+        references = np.array(aligned(prune(stack, references[0]), *references[1:]))
     birth, inclusion = _averages(stack, references, log_weights)
     if seen is None:
         inclusion += birth
@@ -56,7 +61,7 @@ def tune(
         # A change that the references all have, or all lack the company for, must still be quick to return.
         birth += seen * (1 - seen) * (0.25 * births / np.maximum(changes, 1.0))
         inclusion = (seen + inclusion) / 2
-    capped = np.minimum(location_weights.blurred(inclusion), 0.1)
+    capped = np.minimum(location_weights.blurred(inclusion), _CAP)
     return [
         Tuning(
             LocationProposal.of(birth[row, :n], size, _EVEN),
