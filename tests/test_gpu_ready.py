@@ -7,10 +7,13 @@ import pytest
 
 import jaxrj
 from jaxrj import components, families, kernels, marginals, priors
+from jaxrj.jump import compiled
 from jaxrj.measures.filtering import advance
-from jaxrj.run.chunk import Block
-from jaxrj.run.tempering import tempered
-from jaxrj.run.together import run_stacked
+from jaxrj.run import chunk
+
+
+class Exported(Exception):
+    pass
 
 
 def bumps(items, active, shared, y, x):
@@ -41,18 +44,18 @@ MODELS = {family.name: jaxrj.Changepoints(family) for family in FAMILIES} | {
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_chunk_of_two_series_lowers_for_cuda(name, monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    rng = np.random.default_rng(0)
-    with jax.enable_x64(True):
-        data = {"trials": 20} if name == "Binomial" else None
-        problem = MODELS[name].bind(rng.integers(1, 20, 40).astype(float), None, data)
-        start = (tempered(problem) if name == "tempered" else problem).start(rng, 4)
-        tally = np.zeros((4, start.sampler.event_count(start.data)), np.int32)
-        block = Block(start.states, np.arange(4, dtype=np.uint64), np.arange(4, dtype=np.int32), tally)
-        calls = [(block, start.data, start.tuning, np.int64(0), np.int64(2))] * 2
-        program = jax.export.export(
-            jax.jit(lambda calls: jax.tree.leaves(run_stacked(start.sampler, 2, calls))), platforms=["cuda"]
-        )(calls)
+    def export(program, *arguments):
+        run = jax.jit(lambda leaves: jax.tree.leaves(chunk.run_blocks(program, *structure.unflatten(leaves))))
+        leaves, structure = jax.tree.flatten(arguments)
+        assert len(arguments[0].seeds) == 4
+        raise Exported(jax.export.export(run, platforms=["cuda"])(leaves))
+
+    monkeypatch.setattr(compiled, "on_cpu", lambda: False)
+    monkeypatch.setattr(chunk, "run_chunk", export)
+    y, data = np.random.default_rng(0).integers(1, 20, 40), {"trials": 20} if name == "Binomial" else None
+    with pytest.raises(Exported) as stopped:
+        jaxrj.sample_many(MODELS[name], [y] * 2, data=data, chains=4, tempering=name == "tempered")
+    (program,) = stopped.value.args
     assert program.platforms == ("cuda",)
     assert "callback" not in program.mlir_module()
 
@@ -65,10 +68,10 @@ def test_the_particle_filter_lowers_for_cuda(monkeypatch):
             return jax.tree.leaves(run_chunk.__wrapped__(*jax.tree.unflatten(structure, values)))
 
         values, structure = jax.tree.flatten(arguments)
-        raise StopIteration(jax.export.export(jax.jit(leaves), platforms=["cuda"])(values))
+        raise Exported(jax.export.export(jax.jit(leaves), platforms=["cuda"])(values))
 
     monkeypatch.setattr(advance, "run_chunk", export)
-    with pytest.raises(StopIteration) as stopped:
+    with pytest.raises(Exported) as stopped:
         jaxrj.particle_filter(MODELS["volatility"], np.random.default_rng(0).normal(size=40))
-    assert stopped.value.value.platforms == ("cuda",)
-    assert "callback" not in stopped.value.value.mlir_module()
+    assert stopped.value.args[0].platforms == ("cuda",)
+    assert "callback" not in stopped.value.args[0].mlir_module()

@@ -103,7 +103,7 @@ class ModelProblem:
         target, (scalars, states) = self.target, self._draws(rng, record.scalars, record.snapshots())
         padding = target.item.with_fixed(target.item.constrain(target.padding()))
         results = {
-            "k_probability": record.event_probability(),
+            "k_probability": record.event_probability(ensemble.sampler.event_count(ensemble.data)),
             "loglikelihood": record.scalars["log-likelihood"],
         }
         results |= {f"padding.{name}": np.array(value) for name, value in padding.items()}

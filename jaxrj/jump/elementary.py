@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
-from scipy import special
 
 from jaxrj.priors import arrays
 from jaxrj.priors.arrays import namespace
@@ -85,7 +84,5 @@ def log_gamma_about(x: Any, mean: Any) -> Any:
 
 def mean_decay(x: Any) -> Any:
     """(1 - exp(-x)) / x for x ≥ 0, with its limit at 0."""
-    if not isinstance(x, jax.Array):
-        return special.exprel(-x)
-    series = 1 - x / 2 * (1 - x / 3 * (1 - x / 4 * (1 - x / 5 * (1 - x / 6))))
-    return jnp.where(x < 0.01, series, (1 - jnp.exp(-x)) / x)
+    xp, series = namespace(x), 1 - x * (1 / 2 - x * (1 / 6 - x * (1 / 24 - x * (1 / 120 - x * (1 / 720)))))
+    return xp.where(x < 0.01, series, (1 - xp.exp(-xp.minimum(x, 40.0))) / xp.maximum(x, 0.01))

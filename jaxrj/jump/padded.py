@@ -3,6 +3,7 @@
 Edits are selections between shifted copies, which vectorise where a scatter or a sort would not.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -45,6 +46,13 @@ def take(array: Any, index: Any) -> Any:
     if isinstance(array, np.ndarray) and not isinstance(index, jax.Array):
         return array.take(index, axis=0, mode="clip")
     return _take(array, index)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+    """For a large table, which JAX on a CPU uses with no copy if it starts at a multiple of 64 bytes."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 def widen(array: NDArray[Any], capacity: int, fill: Any, axis: int = -1) -> NDArray[Any]:

@@ -192,7 +192,7 @@ def _events(record: Record) -> tuple[float, float, float]:
     """Worst nested R-hat, effective sample size and standard error, from each superchain's counts."""
     assert record.events is not None
     total = float(record.draws * len(record.superchain))
-    counts = record.events[:, record.events.any(axis=0)]
+    counts = record.events.counts
     if len(counts) < 2 or not counts.size:
         return 1.0, total, 0.0
     shares = counts / (record.draws * np.bincount(record.superchain)[:, None])

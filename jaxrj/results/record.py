@@ -1,7 +1,8 @@
 """The draws of one stretch of a run, on the host."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,33 @@ from numpy.typing import NDArray
 from jaxrj.jump.padded import widen
 
 Arrays = dict[str, NDArray[Any]]
+
+
+class Tally(NamedTuple):
+    """How often each superchain has had each event, for those that any has had."""
+
+    ids: NDArray[Any]  # in order
+    counts: NDArray[Any]  # (superchains, len(ids))
+
+    @classmethod
+    def of(cls, counts: NDArray[Any], first: int = 0) -> "Tally":
+        """From `counts` of every event, for the superchains from `first` on."""
+        ids = np.flatnonzero(counts.any(axis=0))
+        return cls(ids, np.concatenate([np.zeros((first, len(ids)), counts.dtype), counts[:, ids]]))
+
+    @classmethod
+    def total(cls, each: Sequence["Tally"], superchains: int) -> "Tally":
+        ids = np.unique(np.concatenate([tally.ids for tally in each]))
+        counts = np.zeros((superchains, len(ids)), np.int32)
+        for tally in each:
+            counts[: len(tally.counts), ids.searchsorted(tally.ids)] += tally.counts[:superchains]
+        return cls(ids, counts)
+
+    def dense(self, events: int) -> NDArray[Any]:
+        """The counts of the first so many."""
+        counts, end = np.zeros((len(self.counts), events), np.int32), self.ids.searchsorted(events)
+        counts[:, self.ids[:end]] = self.counts[:, :end]
+        return counts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,7 +47,7 @@ class Record:
     padding: dict[str, Any]
     draws: int = 0
     stride: int = 1
-    events: NDArray[Any] | None = None  # (superchains, events)
+    events: Tally | None = None
     moves: dict[str, NDArray[Any]] = dataclasses.field(default_factory=dict)  # (accepted, proposed)
     scalar_parts: list[Arrays] = dataclasses.field(default_factory=list)  # each (chains, draws, ...)
     snapshot_parts: list[tuple[NDArray[Any], Arrays]] = dataclasses.field(default_factory=list)
@@ -42,14 +70,14 @@ class Record:
         return index % self.stride == 0
 
     def plus(
-        self, steps: int, scalars: Arrays, snapshots: Arrays, moves: Arrays, events: NDArray[Any] | None
+        self, steps: int, scalars: Arrays, snapshots: Arrays, moves: Arrays, events: list[Tally]
     ) -> "Record":
-        index = self.draws + np.arange(steps)
+        index, events = self.draws + np.arange(steps), [*events, self.events] if self.events else events
         kept = index[self.keeps(index)]
         return dataclasses.replace(
             self,
             draws=self.draws + steps,
-            events=events if self.events is None else self.events + events,
+            events=Tally.total(events, self.superchain[-1] + 1) if events else None,
             moves={name: self.moves.get(name, 0) + counts for name, counts in moves.items()},
             scalar_parts=[*self.scalar_parts, scalars],
             snapshot_parts=self.snapshot_parts + [(kept, snapshots)] * bool(len(kept)),
@@ -79,7 +107,8 @@ class Record:
 
         return {name: joined(name, last) for name, last in self.snapshot_parts[-1][1].items()}
 
-    def event_probability(self, count: int | None = None) -> NDArray[Any]:
-        """Of the first `count` events, or of all."""
+    def event_probability(self, count: int) -> NDArray[Any]:
+        """Of the first `count` events."""
         assert self.events is not None
-        return self.events[:, :count].sum(axis=0) / (self.draws * len(self.superchain))
+        pooled = Tally(self.events.ids, self.events.counts.sum(axis=0, keepdims=True))
+        return pooled.dense(count)[0] / (self.draws * len(self.superchain))

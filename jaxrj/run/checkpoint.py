@@ -17,7 +17,7 @@ import numpy as np
 from jaxrj.jump import compiled
 from jaxrj.priors.settings import encode
 from jaxrj.results import atomic
-from jaxrj.results.record import Arrays, Record
+from jaxrj.results.record import Arrays, Record, Tally
 from jaxrj.run.chains import Chains
 from jaxrj.run.frames import as_pandas
 from jaxrj.run.protocol import Ensemble
@@ -179,7 +179,8 @@ class Checkpoint:
         record = blank
         if header["draws"]:
             parts = [named("scalar.")], [(arrays["kept"], named("snapshot."))]
-            saved = header["draws"], header["stride"], arrays.get("events"), named("move."), *parts
+            events = Tally.of(arrays["events"]) if "events" in arrays else None
+            saved = header["draws"], header["stride"], events, named("move."), *parts
             record = Record(blank.superchain, blank.padding, *saved)
         return ensemble, record, header["step"], Stage(*header["stage"])
 
@@ -197,7 +198,9 @@ class Checkpoint:
         if record.draws:
             groups = {"scalar": record.scalars, "snapshot": record.snapshots(), "move": record.moves}
             arrays |= {f"{kind}.{name}": a for kind, group in groups.items() for name, a in group.items()}
-            arrays |= {"kept": record.kept} | ({} if record.events is None else {"events": record.events})
+            arrays["kept"] = record.kept
+            if record.events:
+                arrays["events"] = record.events.dense(ensemble.sampler.event_count(ensemble.data))
         header = {
             "format": FORMAT,
             "identity": self._identity,

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from jaxrj.jump import compiled
 from jaxrj.jump.runtime import double_precision
-from jaxrj.results.record import Record
+from jaxrj.results.record import Record, Tally
 from jaxrj.run import chunk
 from jaxrj.run.chains import Chains
 from jaxrj.run.chunk import Block, Output, Program, size_of
@@ -154,11 +154,8 @@ def _after(chains: Chains, layout: _Layout, record: Record, outputs: Sequence[Ou
         return jax.tree.map(lambda *own: np.concatenate([x.swapaxes(0, axis) for x in own])[:count], *parts)
 
     states, scalars, snapshots, tallies, moves, *_ = map(list, zip(*outputs, strict=True))
-    events, steps = None, len(scalars[0]["k"])
-    if tallies[0].size:
-        events = np.zeros((record.superchain[-1] + 1, tallies[0].shape[1]), np.int32)
-        for first, tally in zip(record.superchain[layout.members[:, 0]], tallies, strict=True):
-            events[first : first + len(tally)] += tally[: len(events) - first]
+    steps, firsts = len(scalars[0]["k"]), record.superchain[layout.members[:, 0]]
+    events = [Tally.of(*each) for each in zip(tallies, firsts, strict=True) if each[0].size]
     counts = {name: sum(each[name] for each in moves) for name in moves[0]}
     record = record.plus(steps, joined(scalars, 1), joined(snapshots, 1), counts, events)
     return dataclasses.replace(

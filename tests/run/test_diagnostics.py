@@ -11,16 +11,28 @@ from jaxrj.results.diagnostics import (
     nested_rhat,
     superchains,
 )
-from jaxrj.results.record import Record
+from jaxrj.results.record import Record, Tally
 
 SUPERCHAIN = np.arange(128) // 8
 
 
 def judge(scalars, events=None):
     draws = next(iter(scalars.values())).shape[1]
-    return diagnose([(Record(SUPERCHAIN, {}, draws, events=events, scalar_parts=[scalars]), 0, "locations")])[
-        0
-    ]
+    return diagnose(
+        [
+            (
+                Record(
+                    SUPERCHAIN,
+                    {},
+                    draws,
+                    events=None if events is None else Tally.of(events),
+                    scalar_parts=[scalars],
+                ),
+                0,
+                "locations",
+            )
+        ]
+    )[0]
 
 
 def test_effective_sample_size_of_an_autoregression():

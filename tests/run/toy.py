@@ -67,7 +67,7 @@ class WalkProblem:
         return dataclasses.replace(ensemble, states=widen(ensemble.states, 64, False))
 
     def finish(self, rng, ensemble, record, diagnostics):
-        results = {"parity": record.event_probability(), "noise": rng.random(1)}
+        results = {"parity": record.event_probability(2), "noise": rng.random(1)}
         return WalkFit(self.model, {}, record.scalars, record.snapshots(), record.kept, diagnostics, results)
 
 

@@ -8,7 +8,7 @@ from jax import Array, lax
 from numpy.typing import NDArray
 
 from jaxrj.jump.elementary import namespace
-from jaxrj.jump.padded import take
+from jaxrj.jump.padded import aligned_zeros, take
 
 
 def prefix_sums(values: NDArray[Any], size: int) -> NDArray[Any]:
@@ -24,7 +24,7 @@ def range_sum(table: Array, start: Array, end: Array) -> Array:
 def sparse_minima(values: NDArray[Any], size: int) -> NDArray[Any]:
     """Row j holds the minimum of the 2^j values from each position."""
     n = len(values)
-    table = np.zeros((size.bit_length(), size))
+    table = aligned_zeros((size.bit_length(), size), float)
     table[0, :n] = values
     for row in range(1, n.bit_length()):
         half, valid = 1 << (row - 1), n - (1 << row) + 1

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
-from jaxrj.jump.padded import take
+from jaxrj.jump.padded import aligned_zeros, take
 
 _PER_POSITION = 8  # units of weight, on average
 _FEWEST = 2**15  # or so many in all, so that less of a short series' weight is the one unit of each position
@@ -30,7 +30,7 @@ class LocationProposal(NamedTuple):
         shares = np.cumsum(weights / (weights.sum() or 1.0) * (1 - even) + even / n)
         before = np.zeros(size + 1, np.int32)
         before[1 : n + 1] = np.arange(1, n + 1) + np.minimum(shares * spare, spare).astype(np.int32)
-        owner = np.zeros(units, np.int32)
+        owner = aligned_zeros((units,), np.int32)
         owner[: before[n]] = np.repeat(np.arange(n, dtype=np.int32), np.diff(before[: n + 1]))
         return cls(before, owner)
 

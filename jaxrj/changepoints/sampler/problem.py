@@ -69,8 +69,9 @@ class ChangepointProblem(Posterior):
         self.size = min(self.size, 4 ** (bucket(self.n, 1024).bit_length() // 2))
 
     def slots_for(self, k: int) -> int:
-        """Array lengths come in few sizes, so that few programs are compiled."""
-        slots = 16 if self.explicit else 64
+        """Array lengths come in few sizes, so that few programs are compiled. At powers of two, the chains'
+        long arrays would compete for the same lines of a CPU's cache."""
+        slots = 16 if self.explicit else 60
         while slots <= min(k + k // 4 + 8, self.most):
             slots *= 4
         return slots

@@ -19,6 +19,7 @@ SCHEDULE = np.array([0, 2, 3, 1, -1, -1, -1, -1], np.int32)
 REFERENCES = 8  # the most segmentations that a proposal is averaged over
 _EVEN = 1 / 16  # the share of proposals for new changes that go anywhere alike
 _CAP = 0.02  # on a position's inclusion probability, for the moves that make two changes
+_STRAYS = 30.0  # how much more those moves favour places where only some draws have had a change
 _POSITIONS = 2**13  # or fewer, if they would have more positions than this in all
 
 
@@ -55,13 +56,14 @@ def tune(
         references = np.array(aligned(prune(stack, references[0]), *references[1:]))
     birth, inclusion = _averages(stack, references, log_weights)
     if seen is None:
-        inclusion += birth
+        inclusion, strays = inclusion + birth, 0.0
     else:
         births, changes = (each.cumsum(axis=1)[:, -1:] for each in (birth, seen))
         # A change that the references all have, or all lack the company for, must still be quick to return.
         birth += seen * (1 - seen) * (0.25 * births / np.maximum(changes, 1.0))
-        inclusion = (seen + inclusion) / 2
-    capped = np.minimum(location_weights.blurred(inclusion), _CAP)
+        inclusion, strays = (seen + inclusion) / 2, np.maximum(seen - 2 * inclusion, 0.0)
+    # Both ends of a rare bump must be drawn at once, against the weight of the changes on either side of it.
+    capped = location_weights.blurred(np.minimum(inclusion, _CAP) + _STRAYS * strays)
     return [
         Tuning(
             LocationProposal.of(birth[row, :n], size, _EVEN),

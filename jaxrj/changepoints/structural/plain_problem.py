@@ -85,7 +85,7 @@ class PlainProblem(StructuralProblem):
     def adapt(self, ensemble: Ensemble, record: Record) -> Ensemble:
         sampler: Any = ensemble.sampler
         return dataclasses.replace(
-            ensemble, tuning=self._candidates(record.event_probability()[: self.n], sampler.slots)
+            ensemble, tuning=self._candidates(record.event_probability(self.n), sampler.slots)
         )
 
     def grow(self, ensemble: Ensemble) -> Ensemble:

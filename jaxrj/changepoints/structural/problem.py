@@ -235,7 +235,7 @@ class StructuralProblem:
             rng, paths, units, x, np.where(np.isnan(covariates), design.origins, covariates), index
         )
         curves["change_probability"] = np.zeros(len(x))
-        curves["change_probability"][index] = record.event_probability()[: self.n]
+        curves["change_probability"][index] = record.event_probability(self.n)
         curves |= self._last_draws(paths, ensemble.states.k, diagnostics.chains)
         notes = self.notes | {
             "aspects": results.aspects(design),
