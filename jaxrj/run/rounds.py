@@ -25,9 +25,8 @@ from jaxrj.run.machine import Machine
 
 ENOUGH_SNAPSHOTS = 6144  # kept over all chains, when the user asked for no particular number of draws
 _ROUND_SECONDS = 1.0  # a round of slow steps is cut to about this, for progress and interrupts
-_MOST_STEPS = 256  # in a round
-_SCALAR_BYTES = 2**24  # or fewer, if a block's draws would take more than this
-_STACKED_BYTES = {True: 2**23, False: 2**28}  # the most that the series of one call hold, by `on_cpu`
+_CHUNKS = 8  # the most in a round
+_STACKED_BYTES = {True: 2**24, False: 2**30}  # the most that the blocks of one call hold, by `on_cpu`
 
 
 class Goal(NamedTuple):
@@ -56,8 +55,7 @@ def _cut(machine: Machine, chains: Chains, size: int, width: int) -> _Layout:
     places = np.arange(-(-len(superchain) // size) * size).reshape(-1, size)
     members = np.minimum(places, len(superchain) - 1)
     rows = np.where(members == places, superchain[members] - superchain[members[:, :1]], -1).astype(np.int32)
-    step_bytes = size * size_of(chains.setup.observed.scalars)
-    length = int(np.clip(_SCALAR_BYTES // step_bytes, plan.chunk, _MOST_STEPS))
+    length = _CHUNKS * plan.chunk
     width *= len(machine.devices)
     program = Program(
         chains.ensemble.sampler,
@@ -79,7 +77,9 @@ def _layout(machine: Machine, chains: Chains) -> _Layout:
     plan = chains.problem.plan
     if (key := (chains.setup.kind, plan.block, plan.chunk, plan.snapshot_bytes)) not in machine.layouts:
         size = machine.largest(machine.block_size(plan, len(chains.seeds)), needs)
-        room = max(1, _STACKED_BYTES[compiled.on_cpu()] // size_of(tuple(vars(chains.ensemble).values())))
+        one, seen = _cut(machine, chains, size, 1), chains.setup.observed
+        held = size * (one.length * size_of(seen.scalars) + one.program.snapshots * size_of(seen.snapshot))
+        room = max(1, _STACKED_BYTES[compiled.on_cpu()] // (held + size_of(vars(chains.ensemble))))
         width = machine.largest(min(machine.width, room), functools.partial(needs, size))
         machine.layouts[key] = _cut(machine, chains, size, width)
     return machine.layouts[key]

@@ -14,6 +14,7 @@ from scipy import special, stats
 
 import jaxrj
 from jaxrj import families, priors
+from jaxrj.changepoints.target import State
 from jaxrj.jump.stream import Stream
 from tests.custom import test_model
 
@@ -107,9 +108,8 @@ def test_a_position_is_drawn_as_a_fit_draws_it(family, count):
     y, size = np.c_[y, y] if isinstance(family, families.Columns) else y, 2000
     problem = jaxrj.Changepoints(family, count, k_max=6).bind(y, None, None)
     start = problem.start(rng := np.random.default_rng(0), 1)
-    state, data = jax.tree.map(
-        jnp.asarray, (problem.state(np.array([15]), start.states.free[0], 64), start.data)
-    )
+    ends = np.array([15] + [len(y)] * 63, np.int32)
+    state, data = jax.tree.map(jnp.asarray, (State(ends, np.int32(1), start.states.free[0]), start.data))
     seen = start.sampler.observe(state, data)
     ours = jax.jit(jax.vmap(lambda key: problem.position(Stream.from_key(key), seen, data)))(keys(size))
     scalars, snapshots = jax.tree.map(lambda x: np.broadcast_to(x, (1, size, *x.shape)), seen[:2])

@@ -18,7 +18,7 @@ ADVANCE = rounds.advance
 @pytest.fixture
 def path(tmp_path, monkeypatch):
     """Every round is one chunk, and is saved."""
-    monkeypatch.setattr(rounds, "_MOST_STEPS", 16)
+    monkeypatch.setattr(rounds, "_CHUNKS", 1)
     monkeypatch.setattr(checkpoint.Checkpoint, "is_due", lambda self: True)
     return tmp_path / "run.checkpoint"
 

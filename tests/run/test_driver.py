@@ -36,7 +36,7 @@ def test_a_full_array_grows_and_changes_no_draw():
 
 def test_draws_do_not_depend_on_chunks_rounds_or_blocks(monkeypatch):
     whole = jaxrj.sample(Walk(), Y, chains=37, seed=3)
-    monkeypatch.setattr(rounds, "_MOST_STEPS", 16)
+    monkeypatch.setattr(rounds, "_CHUNKS", 1)
     monkeypatch.setattr(WalkProblem, "plan", dataclasses.replace(WalkProblem.plan, block=5))
     same(whole, jaxrj.sample(Walk(), Y, chains=37, seed=3))
     assert not np.array_equal(whole.draws["k"][:, :9], jaxrj.sample(Walk(), Y, chains=37).draws["k"][:, :9])

@@ -32,7 +32,15 @@ def test_plain_values_keep_their_types():
     value = [
         (True, None, 2**70, -np.inf, np.nan, 0.1, "süd\n", np.float64(0.1), np.bool_(True), np.int32(3)),
         {1: [], (2, "a"): (), "array": 0, "nested": {"class": "priors.Normal", "fields": {}}},
-        Output({"k": np.arange(3, dtype=np.int32)}, {}, {"birth": np.array(0.5, np.float32)}),
+        Output(
+            {"k": np.arange(3, dtype=np.int32)},
+            {},
+            {},
+            np.zeros((2, 0)),
+            {"birth": np.array(0.5, np.float32)},
+            False,
+            False,
+        ),
         jaxrj.priors.Poisson(jaxrj.priors.Gamma(2, 1)),
     ]
     assert repr(sent(value)) == repr(value)

@@ -49,10 +49,10 @@ class Collapsed(Observing):
         self, key: Array, state: State, data: Target, tuning: Tuning, inverse_temperature: Array
     ) -> tuple[State, StepInfo]:
         stream, target = Stream.from_key(key), data.at(state.free)
-        sweeps = stream.fork()
+        sweeps, schedule = stream.fork(), padded.in_any_chain(tuning.schedule)  # series all have the same
 
         def make(turn: Array, carry: tuple[State, StepInfo]) -> tuple[State, StepInfo]:
-            kind = tuning.schedule[turn]
+            kind = schedule[turn]
             state, accepted, overflow = sweep(
                 kind, sweeps.at(turn), carry[0], target, tuning, inverse_temperature
             )
@@ -66,7 +66,7 @@ class Collapsed(Observing):
         nothing = StepInfo(
             {move.name: (jnp.int32(0), jnp.int32(0)) for move in LOCAL_MOVES}, jnp.bool_(False)
         )
-        state, info = lax.fori_loop(0, jnp.sum(tuning.schedule >= 0), make, (state, nothing))
+        state, info = lax.fori_loop(0, jnp.sum(schedule >= 0), make, (state, nothing))
         if self.relocates:
             proposal = relocate(stream, state, target, tuning, inverse_temperature)
             state, jump = transition(stream.uniform(), state, proposal)
