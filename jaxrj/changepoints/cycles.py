@@ -85,14 +85,19 @@ class _Spectrum:
         knots = np.unique(np.geomspace(1, len(plain), 40).astype(int))
         reach = np.minimum(np.maximum(knots, 8), np.maximum(knots // 4, 24))
         windows = [
-            plain[max(knot - 1 - width, 0) : knot + width] for knot, width in zip(knots, reach, strict=True)
+            slice(max(knot - 1 - width, 0), knot + width) for knot, width in zip(knots, reach, strict=True)
         ]
-        levels = [np.sort(window)[int(0.4 * len(window))] / -math.log(0.6) for window in windows]
+        # Differenced noise rises with frequency, so a window at the top would put its background too low.
+        # The correlation between neighbouring differences says how steeply.
+        slope = np.clip(-2 * (self.moves[1:] @ self.moves[:-1]) / (self.moves @ self.moves + 1e-300), 0, 0.9)
+        rise = 1 - slope * np.cos(2 * np.pi * np.arange(1, len(plain) + 1) / places[-1])
+        levels = [np.sort(own := plain[at] / rise[at])[int(0.4 * len(own))] for at in windows]
+        levels = levels * rise[knots - 1] / -math.log(0.6)
         grid = np.arange(half + 1) / bin_
         self.background = np.interp(grid, knots, levels) + 1e-12 * plain.mean() + 1e-300
         # The background is itself estimated. This makes each strength unit exponential where there is no
         # cycle.
-        known = np.interp(grid, knots, [len(window) / 4 for window in windows])
+        known = np.interp(grid, knots, [len(plain[window]) / 4 for window in windows])
         self.sharp, self.bin = power(self.moves), bin_
         self.power = np.minimum(self.sharp, 2 * tapered)
         self.strength = known * np.log(1 + self.power / (self.background * known))

@@ -131,7 +131,8 @@ def _is_general(model: ChangepointDescription, series: Series) -> bool:
 def _settled(
     model: ChangepointDescription, series: Series, dated: bool, plain: Family | None, conjugate: bool
 ) -> tuple[Any, Series, dict[str, Any]]:
-    family, remarks, caveats = model.family or plain, [], []
+    family: Any = model.family or plain
+    remarks, caveats = [], []
     if _is_general(model, series):
         return _general(model, general_form(family or Structural()), series, dated)
     if model.family is None:

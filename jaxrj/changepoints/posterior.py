@@ -95,7 +95,7 @@ class Posterior:
         explicit = {name: a[..., : most + 1] for name, a in snapshots.items() if name == "heights"}
         bare = Posterior(self.model, self.series, self.observed, {})
         bare.size = self.n  # nothing is compiled for it
-        states = Deferred(bare._states, seeds[0], scalars, kept, changes, explicit)
+        states: Any = Deferred(bare._states, seeds[0], scalars, kept, changes, explicit)
         results = {"change_probability": np.zeros(len(self.observed["y"]))}
         results["change_probability"][self.series.index] = probability
         residuals, edges = self._residuals(locations, snapshots["free"])
@@ -125,8 +125,9 @@ class Posterior:
         ends = np.full((k.size, int(scalars["k"].max()) + 1), self.n, np.int32)
         ends[np.arange(ends.shape[1]) < k.reshape(-1, 1)] = changes
         shared = {name: scalars[name][:, kept].ravel() for name in self.family.learnt()}
-        own = self.segment_draws(np.random.default_rng(seed), ends, shared)
-        vars(self).pop("target")  # its tables are large
+        with jax.enable_x64(True):  # a user's own family may call JAX
+            own = self.segment_draws(np.random.default_rng(seed), ends, shared)
+        vars(self).pop("target", None)  # its tables are large
         own = {name: a.reshape(k.shape + a.shape[1:]) for name, a in own.items()}
         return self._restated(ends.reshape(*k.shape, -1), own, explicit)
 

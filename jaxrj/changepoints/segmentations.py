@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from jaxrj.jump.stream import Stream
 
-Edges = NDArray[Any]
+type Edges = NDArray[Any]
 
 
 def packed(values: NDArray[Any], keep: NDArray[Any], fill: Any) -> NDArray[Any]:

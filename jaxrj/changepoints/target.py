@@ -50,6 +50,10 @@ class Target(NamedTuple):
     def count_ratio(self, new: Array, old: Array) -> Array:
         return padded.take(self.log_weight, new) - padded.take(self.log_weight, old)
 
+    def fits(self, k: Array, state: State) -> Array:
+        """Whether both the state's arrays and `log_weight` have room for k changes."""
+        return k < min(len(state.ends), len(self.log_weight) - 2)
+
     def total(self, state: State, term: Callable[[Any, Array], Array]) -> Array:
         """The sum over segments of `term(summary, slot)`."""
 

@@ -14,7 +14,7 @@ from jaxrj.run.machine import Machine
 from jaxrj.run.protocol import Ensemble, Observation, Problem
 
 
-def _kind(tree: Any, lead: int = 0) -> Hashable:
+def _kind(tree: Any, lead: int = 0) -> Any:
     """What a compiled program sees of these arrays, less `lead` first axes."""
     leaves, structure = jax.tree.flatten(tree)
     return structure, tuple((np.shape(x)[lead:], getattr(x, "dtype", type(x))) for x in leaves)

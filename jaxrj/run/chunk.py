@@ -125,7 +125,7 @@ def _on_one_device(program: Program, blocks: Block, *inputs: Any) -> Output:
 
 def run_blocks(program: Program, blocks: Block, data: Any, tuning: Any) -> Output:
     """Every array of `blocks` and of the result has a first axis of blocks."""
-    run = functools.partial(_on_one_device, program)
+    run: Any = functools.partial(_on_one_device, program)
     if program.sampler.one_kernel:  # all of it, since any other work would queue for XLA's one thread
         run = compiled.as_one_kernel(run)
     if program.mesh is not None:

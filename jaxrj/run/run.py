@@ -201,7 +201,7 @@ def _judge(each: Sequence[Chains]) -> list[Diagnostics]:
     return diagnose([(own.record, own.step - own.draws, own.problem.plan.events) for own in each])
 
 
-def _continued(runs: Sequence[Run], each: Sequence[Chains], counts: Sequence[int]) -> list[Ensemble]:
+def _continued(runs: Sequence[Run], each: Sequence[Chains], counts: Sequence[float]) -> list[Ensemble]:
     """The ensembles, with the states of as many further steps as make at least `counts` in all."""
     each, states = list(each), [[chains.states] for chains in each]
     while waiting := [i for i, count in enumerate(counts) if len(states[i]) * len(each[i].seeds) < count]:

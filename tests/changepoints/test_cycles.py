@@ -61,6 +61,12 @@ def test_series_without_a_cycle_are_rarely_given_one():
     assert sum(bool(periods(T, z)) for z in series) <= 7
 
 
+def test_short_noise_is_rarely_given_a_quick_cycle():
+    """Its differences have most of their power at the highest frequencies. The bound is as above."""
+    noise = np.random.default_rng(0).normal(size=(100, 50))
+    assert sum(bool(periods(np.arange(50.0), z)) for z in noise) <= 7
+
+
 def test_a_week_leaves_the_daily_harmonics_to_the_day():
     day, week = cycles.frequencies([cycles.Cycle(1.0, 2), cycles.Cycle(7.0, 21)])
     assert day.tolist() == [1, 2]

@@ -110,7 +110,9 @@ class _Wander:
 
     def beside(self, edges: NDArray[Any]) -> tuple[float, float]:
         """The log Bayes factor, and the sum of squares that the changes leave."""
-        squares, product, spread, *walks = sum(map(self.segment, edges[:-1].tolist(), edges[1:].tolist()))
+        squares, product, spread, *walks = np.sum(
+            [*map(self.segment, edges[:-1].tolist(), edges[1:].tolist())], axis=0
+        )
         n, (part, t) = len(self.values), self._centred(*edges[np.diff(edges).argmax() :][:2])
         each = [
             np.logaddexp.reduce(walks) - math.log(len(walks)),

@@ -94,7 +94,7 @@ def birth_or_death(stream: Stream, state: State, target: Target, inverse_tempera
         padded.put(padded.remove(state.heights, slot, 1.0), slot, merged),
     )  # fmt: skip
     k = jnp.where(is_birth, state.k + 1, k_few)
-    return Proposal(State(ends, k, state.free, heights), log_ratio, k < len(ends))
+    return Proposal(State(ends, k, state.free, heights), log_ratio, target.fits(k, state))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -44,8 +44,9 @@ def dispersed(seeds: NDArray[Any], stack: Stack, found: Approximation, counts: N
     k, firm = segmentations.count(edges)[:, None], gains(stack.at(found.free), edges) > _CERTAIN
     firm &= edges[:, 1:-1] < stack.n
     offsets = np.roll(np.linspace(-1, 1, starts + 1)[1:], starts // 2) * (3 + np.sqrt(k))
-    fewest = firm.sum(axis=1, keepdims=True)
-    wanted = np.clip(fewest + np.abs(np.rint(k + offsets).astype(int) - fewest), counts[:, :1], counts[:, 1:])
+    fewest = np.maximum(firm.sum(axis=1, keepdims=True), counts[:, :1])
+    above = np.abs(np.rint(np.maximum(k, fewest) + offsets).astype(int) - fewest)
+    wanted = np.minimum(fewest + above, counts[:, 1:])
     edges, firm = edges.repeat(starts, axis=0), firm.repeat(starts, axis=0)
     each = segmentations.resized(seeds.ravel(), edges, wanted.ravel(), int(stack.target.min_length), firm)
     return each.reshape(*seeds.shape, -1)

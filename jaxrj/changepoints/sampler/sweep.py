@@ -93,7 +93,9 @@ def sweep(
         # Too few changes ahead, or too narrow a window, leave a segment that is too short on one side.
         possible = jnp.isfinite(gain) & (edit.odds > 0) & (edit.odds < jnp.inf)
         threshold = jnp.where(possible, threshold * jnp.where(grows, 1 / edit.odds, edit.odds), jnp.inf)
-        info = decide(threshold, jnp.where(grows, gain, -gain) + target.count_ratio(k, cursor.k), k < slots)
+        info = decide(
+            threshold, jnp.where(grows, gain, -gain) + target.count_ratio(k, cursor.k), target.fits(k, state)
+        )
 
         change = jnp.where(info.is_accepted, edit.change, 0)
         anchor, read = jnp.where(info.is_accepted, edit.following[0], ahead[0]), cursor.read + 1 - change
