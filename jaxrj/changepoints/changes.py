@@ -194,7 +194,7 @@ def find(
             levels = (
                 *sides[0],
                 size.mean(axis=0),
-                *np.quantile(size, [0.05, 0.95], 0),
+                *np.quantile(np.sort(size, axis=0), [0.05, 0.95], 0),
                 size.mean(axis=0) / np.abs(sides[0, 0]),
             )
         what = (*parts, *(name for name, moved in zip(columns, touched.any(axis=0), strict=False) if moved))

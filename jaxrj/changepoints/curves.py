@@ -43,7 +43,7 @@ class Curves:
         """`(segments, aspects, columns)`, as each segment starts."""
         if "after" in self._own:
             return self._own["after"][segment]
-        level = self.height[segment]
+        level = self.height.take(segment, axis=0)
         return np.stack([level, *(own[segment].reshape(level.shape) for own in self._own.values())], axis=1)
 
     def before(self, segment: NDArray[Any]) -> NDArray[Any]:
@@ -56,7 +56,7 @@ class Curves:
 
     def level(self, segment: NDArray[Any], index: NDArray[Any]) -> NDArray[Any]:
         if self.slope is None:
-            return self.height[segment]
+            return self.height.take(segment, axis=0)
         return (
             self.height[segment]
             + self.slope[segment] * (self.x[index] - self.x[self.start[segment]])[..., None]

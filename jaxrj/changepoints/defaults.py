@@ -1,7 +1,7 @@
 """From a `Changepoints` with things left out to the one model that is sampled, and the reasons."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +30,13 @@ _LINKS |= {
     families.Binomial: None,
 }
 _OPTIONS = {"changes", "autocorrelated", "shared_noise", "overdispersed"}
+
+
+class Settled(NamedTuple):
+    model: Any  # to sample
+    series: Series  # the rows that it takes
+    notes: dict[str, Any]  # for its fit
+    edges: NDArray[Any] | None = None  # of a good segmentation, if choosing the family found one
 
 
 def general_form(family: Family | Structural) -> Structural:
@@ -92,13 +99,11 @@ def at_unit_scale(model: ChangepointDescription) -> Any:
     )
 
 
-def _general(
-    model: ChangepointDescription, family: Structural, series: Series, dated: bool
-) -> tuple[Any, Series, dict[str, Any]]:
+def _general(model: ChangepointDescription, family: Structural, series: Series, dated: bool) -> Settled:
     periods = () if isinstance(model.family, Family) and model.period is None else model.period
     family, periods = pilot.settle(family, series, periods, dated)
     remarks = [f"The noise is as in {model.family.describe()}."] if isinstance(model.family, Family) else []
-    return replace(model, family=family, period=periods), series, {"remarks": remarks, "caveats": []}
+    return Settled(replace(model, family=family, period=periods), series, {"remarks": remarks, "caveats": []})
 
 
 def _only_closest(family: Family) -> dict[str, str]:
@@ -111,17 +116,19 @@ def _only_closest(family: Family) -> dict[str, str]:
 
 def settle(
     model: ChangepointDescription, each: Sequence[tuple[Series, NDArray[Any]]], *, conjugate: bool = False
-) -> list[tuple[Any, Series, dict[str, Any]]]:
-    """For each series, with its x as the user gave it: the model to sample, the rows that it takes, and notes
-    for its fit. With `conjugate`, a default that would be the general model is the closest conjugate family.
-    """
+) -> list[Settled]:
+    """For each series, with its x as the user gave it. With `conjugate`, a default that would be the general
+    model is the closest conjugate family."""
     series, dated = [own for own, _ in each], [x.dtype.kind in "mM" for _, x in each]
     open_ = [
         i for i, own in enumerate(series) if not (model.family or _is_general(model, own)) and own.y.ndim == 1
     ]
     found = choice.plain_families([series[i] for i in open_], [dated[i] for i in open_], model.period is None)
     plain = dict(zip(open_, found, strict=True))
-    return [_settled(model, series[i], dated[i], plain.get(i), conjugate) for i in range(len(each))]
+    return [
+        _settled(model, series[i], dated[i], plain.get(i, choice.Plain()), conjugate)
+        for i in range(len(each))
+    ]
 
 
 def _is_general(model: ChangepointDescription, series: Series) -> bool:
@@ -129,9 +136,9 @@ def _is_general(model: ChangepointDescription, series: Series) -> bool:
 
 
 def _settled(
-    model: ChangepointDescription, series: Series, dated: bool, plain: Family | None, conjugate: bool
-) -> tuple[Any, Series, dict[str, Any]]:
-    family: Any = model.family or plain
+    model: ChangepointDescription, series: Series, dated: bool, plain: choice.Plain, conjugate: bool
+) -> Settled:
+    family: Any = model.family or plain.family
     remarks, caveats = [], []
     if _is_general(model, series):
         return _general(model, general_form(family or Structural()), series, dated)
@@ -149,4 +156,5 @@ def _settled(
             # Booleans can't tell a probability from a change at every point, so the prior has to.
             model = replace(model, k_max=max(len(series.y) // 10, model.count_range(len(series.y))[0], 1))
     family, more = choice.settle(family, series)
-    return replace(model, family=family), series, {"remarks": remarks + more, "caveats": caveats}
+    notes = {"remarks": remarks + more, "caveats": caveats}
+    return Settled(replace(model, family=family), series, notes, plain.edges)

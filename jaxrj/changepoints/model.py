@@ -1,5 +1,6 @@
 """`Changepoints`, the model that users write down."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -45,8 +46,8 @@ class Changepoints(ChangepointDescription):
     ) -> list[ChangepointProblem | StructuralProblem]:
         given, problems = [read(self, *each) for each in inputs], []
         settled = defaults.settle(self, [(series, observed["x"]) for series, observed, _ in given])
-        for (_, observed, notes), (model, series, more) in zip(given, settled, strict=True):
-            kind: Any = ChangepointProblem
+        for (_, observed, notes), (model, series, more, edges) in zip(given, settled, strict=True):
+            kind: Any = functools.partial(ChangepointProblem, edges=edges)
             if isinstance(model.family, Structural):
                 kind = PlainProblem if model.family.plain and not series.data else StructuralProblem
             problems.append(kind(model, series, observed, notes | more))

@@ -128,10 +128,8 @@ def _assess(parts: list[Stack], edges: Edges, free: NDArray[Any]) -> _Found:
 @np.errstate(all="ignore")
 def _climb(stack: Stack, parts: list[Stack], start: _Found, rival: NDArray[Any]) -> _Found:
     best = latest = start
-    trial, going = (
-        segmentations.union(start.edges, segmentations.regular(stack.n, _GRID)),
-        np.ones(len(rival), bool),
-    )
+    trial = segmentations.union(start.edges, segmentations.regular(stack.n, _GRID))
+    going = np.ones(len(rival), bool)
     for _ in range(_PASSES):
         fixed = stack.at(latest.free)
         trial = improve(fixed, prune(fixed, trial))
@@ -171,7 +169,8 @@ class Task(NamedTuple):
     rival: float = -np.inf
 
 
-def search(tasks: Sequence[Task]) -> list[Assessment]:
+def search(tasks: Sequence[Task], climb: bool = True) -> list[Assessment]:
+    """Without `climb`, each only assesses the segmentation that it starts from."""
     tasks = [task._replace(family=task.family.with_defaults(task.series)) for task in tasks]
     targets = [_bare(task.family, task.series, bucket(len(task.series.y), 2)) for task in tasks]
     found: dict[int, Assessment] = {}
@@ -188,7 +187,9 @@ def search(tasks: Sequence[Task]) -> list[Assessment]:
             edges = np.concatenate(segmentations.aligned(*given))
         else:
             edges = prune(stack.at(free), segmentations.regular(stack.n, 1))
-        best = _climb(stack, parts, _assess(parts, edges, free), np.array([task.rival for task in own]))
+        best = _assess(parts, edges, free)
+        if climb:
+            best = _climb(stack, parts, best, np.array([task.rival for task in own]))
         for index, task, k, *row in zip(group, own, segmentations.count(best.edges), *best, strict=True):
             found[index] = Assessment(task.family, task.series, row[0][: k + 2], *row[1:])
     return [found[index] for index in range(len(tasks))]

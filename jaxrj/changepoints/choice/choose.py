@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jaxrj.changepoints import cycles
 from jaxrj.changepoints.choice import checks, screen
@@ -36,23 +38,47 @@ def _candidates(series: Series) -> list[Family]:
     return families
 
 
-def _best(candidates: Sequence[list[Family]], each: Sequence[Series]) -> list[tuple[Family, Assessment]]:
-    """For each series. Each of its candidates searches from the changes that the best so far found."""
+def _in_the_running(candidates: list[Family], rough: Assessment) -> list[Family]:
+    """Less any that the skewness around a rough segmentation rules out, by four standard errors and by over
+    half the way to the other: normal noise has none, and exponential noise has 2."""
+    if not isinstance(rough.family, Gaussian):
+        return candidates
+    scores = rough.residuals()
+    skewness, error = (
+        np.mean(scores**2 * scores) / (np.mean(scores**2) ** 1.5 or 1.0),
+        4 / math.sqrt(len(scores)),
+    )
+    if skewness > max(1.25, error * math.sqrt(6)):
+        return [family for family in candidates if not isinstance(family, Gaussian)]
+    if skewness < min(0.5, 2 - error * math.sqrt(72)):
+        return [family for family in candidates if not isinstance(family, Exponential)]
+    return candidates
+
+
+def _best(
+    candidates: Sequence[list[Family]], each: Sequence[Series], narrow: bool = False
+) -> list[tuple[Family, Assessment]]:
+    """For each series. Each of its candidates searches from the changes that the best so far found. To
+    `narrow` is to search only those that are in the running."""
     unrounded = list(map(screen.unrounded, each))
-    best: dict[int, tuple[float, Family, Assessment]] = {}
+
+    def task(index: int, family: Family, edges: Any = None, rival: float = -np.inf) -> tuple[Task, float]:
+        """With what makes its evidence comparable with the others'."""
+        series, offset = (each[index], 0.0) if isinstance(family, Poisson | Binomial) else unrounded[index]
+        return Task(for_each_column(family, series), series, edges, rival - offset), offset
+
+    rough = search([task(index, own[0])[0] for index, own in enumerate(candidates)], climb=False)
+    candidates = list(map(_in_the_running, candidates, rough)) if narrow else candidates
+    best = [(-np.inf, own[0], found) for own, found in zip(candidates, rough, strict=True)]
     for turn in range(max(map(len, candidates), default=0)):
-        tasks, offsets = {}, {}
-        for index in (index for index, own in enumerate(candidates) if turn < len(own)):
-            family = candidates[index][turn]
-            series, offsets[index] = (
-                (each[index], 0.0) if isinstance(family, Poisson | Binomial) else unrounded[index]
-            )
-            rival = (best[index][2].edges, best[index][0] - offsets[index]) if turn else ()
-            tasks[index] = Task(for_each_column(family, series), series, *rival)
-        for index, found in zip(tasks, search([*tasks.values()]), strict=True):
-            if not turn or found.log_evidence + offsets[index] > best[index][0]:
-                best[index] = found.log_evidence + offsets[index], candidates[index][turn], found
-    return [best[index][1:] for index in range(len(each))]
+        open_ = [index for index, own in enumerate(candidates) if turn < len(own)]
+        tasks, offsets = zip(
+            *(task(i, candidates[i][turn], best[i][2].edges, best[i][0]) for i in open_), strict=True
+        )
+        for index, offset, found in zip(open_, offsets, search(tasks), strict=True):
+            if not turn or found.log_evidence + offset > best[index][0]:
+                best[index] = found.log_evidence + offset, candidates[index][turn], found
+    return [own[1:] for own in best]
 
 
 def _noiseless(series: Series) -> bool:
@@ -69,19 +95,21 @@ def _passes(found: Assessment, series: Series, dated: bool, seeks_cycles: bool) 
     return not checks.wanders(found) and not (seeks_cycles and cycles.find(series.x, series.rates, dated))
 
 
-def plain_families(each: Sequence[Series], dated: Sequence[bool], seeks_cycles: bool) -> list[Family | None]:
-    """For each series of one column: the family that describes it, if any of the conjugate candidates
-    does."""
-    families: list[Family | None] = [
-        Gaussian(resolution=0) if _noiseless(series) else None for series in each
-    ]
-    noisy = [index for index, family in enumerate(families) if family is None]
-    best = _best(
-        [_candidates(each[index]) for index in noisy], [screen.excerpt(each[index]) for index in noisy]
-    )
-    for index, (family, found) in zip(noisy, best, strict=True):
-        families[index] = family if _passes(found, each[index], dated[index], seeks_cycles) else None
-    return families
+class Plain(NamedTuple):
+    family: Family | None = None  # that describes a series, if any of the conjugate candidates does
+    edges: NDArray[Any] | None = None  # of its best segmentation, if the whole series was searched
+
+
+def plain_families(each: Sequence[Series], dated: Sequence[bool], seeks_cycles: bool) -> list[Plain]:
+    """For series of one column."""
+    chosen = [Plain(Gaussian(resolution=0) if _noiseless(series) else None) for series in each]
+    noisy = [index for index, plain in enumerate(chosen) if plain.family is None]
+    parts = [screen.excerpt(each[index]) for index in noisy]
+    best = _best([_candidates(each[index]) for index in noisy], parts, narrow=True)
+    for index, part, (family, found) in zip(noisy, parts, best, strict=True):
+        if _passes(found, each[index], dated[index], seeks_cycles):
+            chosen[index] = Plain(family, found.edges if part is each[index] else None)
+    return chosen
 
 
 def plain_columns(series: Series) -> bool:

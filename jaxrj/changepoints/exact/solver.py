@@ -59,7 +59,7 @@ def exact(
     _check_size(int(inputs.observed(inputs.observations(y)).sum()), [])
     with double_precision(), np.errstate(all="ignore"):
         series, observed, notes = read(model, y, x, data)
-        model, series, more = defaults.settle(model, [(series, observed["x"])], conjugate=True)[0]
+        model, series, more, _ = defaults.settle(model, [(series, observed["x"])], conjugate=True)[0]
         if isinstance(model.family, Structural):
             raise ValueError(
                 "exact can't take the Structural family, cycles or covariates. Use jaxrj.sample."

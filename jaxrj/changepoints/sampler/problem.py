@@ -42,6 +42,11 @@ def _references(states: State) -> NDArray[Any]:
 
 
 class ChangepointProblem(Posterior):
+    def __init__(self, *arguments: Any, edges: NDArray[Any] | None = None) -> None:
+        """`edges` are those of a good segmentation, if one is known. It may have segments of any length."""
+        super().__init__(*arguments)
+        self.edges = edges if self.model.min_length == 1 else None
+
     @property
     def explicit(self) -> bool:
         """Whether the heights are in the state, as the paper's moves need."""
@@ -53,7 +58,7 @@ class ChangepointProblem(Posterior):
         plan = Plan(
             block=32,
             series_chains=32,
-            chunk=16,
+            chunk=24,
             warmup=(24,),
             first_draws=4096,
             work=2.0**21,
@@ -87,6 +92,12 @@ class ChangepointProblem(Posterior):
         for group in alike([problem.target for problem in problems], counts):
             yield group, Stack.of([problems[index].target for index in group])
 
+    def _finest(self) -> NDArray[Any]:
+        """The segmentation that the starts' changes are picked from, as a row."""
+        if self.edges is not None:
+            return self.edges[None]
+        return segmentations.regular(np.array([[self.n]]), self.model.min_length)
+
     def _started(
         self, rng: np.random.Generator, k: int, edges: NDArray[Any], approximation: GaussianApproximation
     ) -> Ensemble:
@@ -115,17 +126,14 @@ class ChangepointProblem(Posterior):
             own = [problems[index] for index in group]
             counts = np.array([(problem.fewest, problem.most) for problem in own])
             guesses = np.array([problem.family.first_position(problem.series) for problem in own])
-            found = starts.approximate(stack, guesses, counts[:, 1])
+            finest = np.concatenate(segmentations.aligned(*(problem._finest() for problem in own)))
+            found = starts.approximate(stack, finest, guesses, counts[:, 1])
             seeds = np.array([rngs[index].bit_generator.random_raw(superchains[index]) for index in group])
-            edges = starts.dispersed(seeds, stack, found, counts)
-            ensembles = [
-                problems[index]._started(
-                    rngs[index], k, rows, GaussianApproximation.of(free, np.diag(spread**2))
-                )
-                for index, k, rows, free, spread in zip(
-                    group, segmentations.count(found.edges), edges, *found[1:], strict=True
-                )
-            ]
+            edges, k = starts.dispersed(seeds, stack, found, counts), segmentations.count(found.edges)
+            ensembles = []
+            for row, index in enumerate(group):
+                approximation = GaussianApproximation.of(found.free[row], np.diag(found.spread[row] ** 2))
+                ensembles.append(own[row]._started(rngs[index], k[row], edges[row], approximation))
             started.update(zip(group, own[0]._tuned(stack, ensembles, found.edges[None]), strict=True))
         return [started[index] for index in range(len(problems))]
 

@@ -21,9 +21,9 @@ class Approximation(NamedTuple):
     spread: NDArray[Any]
 
 
-def approximate(stack: Stack, free: NDArray[Any], most: NDArray[Any]) -> Approximation:
-    """From a guess at the parameters, which is tried again while it proves to be far out."""
-    finest = segmentations.regular(stack.n, int(stack.target.min_length))
+def approximate(stack: Stack, finest: Edges, free: NDArray[Any], most: NDArray[Any]) -> Approximation:
+    """By pruning `finest`, under a guess at the parameters, which is tried again while it proves to be far
+    out."""
     found, moving = Approximation(finest[:, [0, -1]], free, free), np.ones((len(free), 1), bool)
     for _ in range(3):
         edges = prune(stack.at(found.free), finest, most)
