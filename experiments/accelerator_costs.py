@@ -21,8 +21,8 @@ from workloads import steps
 
 import jaxrj
 from jaxrj import components, families
-from jaxrj.run import chains
-from jaxrj.run.chunk import size_of
+from jaxrj.jump import compiled
+from jaxrj.run import rounds
 from jaxrj.run.machine import Machine
 
 CHAINS = 64  # that share a step's loops when they are counted
@@ -50,26 +50,30 @@ def cases():
 def default_run(model, *data):
     """The fit, its seconds in all and in rounds of steps, the bytes of those rounds, and its chains."""
     seen = {"seconds": 0.0, "bytes": 0}
-    run_blocks, advance = Machine.map, chains.Chains.advance
+    run_calls, advance = Machine.map, rounds.advance
 
-    def counted(machine, function, count):
-        began, results = time.perf_counter(), run_blocks(machine, function, count)
+    def counted(machine, function, calls):
+        began, results = time.perf_counter(), run_calls(machine, function, calls)
         seen["seconds"] += time.perf_counter() - began
-        seen["bytes"] += size_of([output for _, output in results])
+        seen["bytes"] += sum(whole(leaf).nbytes for leaf in jax.tree.leaves(results))
         return results
 
-    def kept(self, *arguments):
-        seen["chains"] = self
-        advance(self, *arguments)
+    def whole(array):
+        """The buffer that came from the device, of which `array` may be only a part."""
+        return whole(array.base) if isinstance(array.base, np.ndarray) else array
+
+    def kept(*arguments):
+        (seen["chains"],) = advanced = advance(*arguments)
+        return advanced
 
     jaxrj.sample(model, *data, warmup=64, draws=1, seed=1, progress=False)
-    with mock.patch.object(Machine, "map", counted), mock.patch.object(chains.Chains, "advance", kept):
+    with mock.patch.object(Machine, "map", counted), mock.patch.object(rounds, "advance", kept):
         began, fit = time.perf_counter(), jaxrj.sample(model, *data, progress=False)
     return fit, time.perf_counter() - began, seen["seconds"], seen["bytes"], seen["chains"]
 
 
 def depth_of_a_step(run):
-    with jax.enable_x64(True), mock.patch.object(jax, "default_backend", return_value="gpu"):
+    with jax.enable_x64(True), mock.patch.object(compiled, "on_cpu", return_value=False):
         ensemble = run.ensemble
         sampler = run.problem.start(np.random.default_rng(0), 2).sampler
         step = getattr(sampler, "step_chains", None) or jax.vmap(sampler.step, (0, 0, None, None, None))

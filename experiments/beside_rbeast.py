@@ -67,17 +67,17 @@ def answers(seed):
             [timed(beast, steps(n, k, "gaussian", seed + i)[0], k).wall for i in range(repeats)]
         )
         for noise in MODELS:
-            runs = [timed(jaxrj.sample, jaxrj.Changepoints(), y) for y in series(n, k, noise, seed, 7)]
+            runs = [timed(jaxrj.sample, jaxrj.Changepoints(), y) for y in series(n, k, noise, seed, 11)]
             ours = np.median([run.wall if run.result.converged else np.inf for run in runs])
             general = sum(run.result.family_name == "Structural" for run in runs)
-            row(f"{n:,}", noise, f"{ours:.2f}", f"{general} of 7", f"{theirs:.2f}", f"{theirs / ours:.1f} ×")
+            row(f"{n:,}", noise, f"{ours:.3f}", f"{general} of 11", f"{theirs:.2f}", f"{theirs / ours:.1f} ×")
 
 
 def many(seed):
     header("1,000 series of 1,000", "jaxrj ms a series", "converged", "Rbeast ms", "ratio")
     for noise, model in MODELS.items():
         ys = series(1000, 8, noise, seed, 1000)
-        jaxrj.sample_many(model, ys[:4], seed=1)
+        jaxrj.sample_many(model, ys[:64], seed=1)
         run = timed(jaxrj.sample_many, model, ys)
         theirs = 1000 * np.mean([timed(beast, y, 8).wall for y in ys[:20]])
         converged = sum(fit.converged for fit in run.result)

@@ -21,7 +21,7 @@ def run(n, k, chains=0, draws=0, series=0, noise="exponential"):
 
     def call(seed):
         if series:
-            ys = [steps(n, k, noise, seed + i)[0] for i in range(series if seed else 2)]
+            ys = [steps(n, k, noise, seed + i)[0] for i in range(series if seed else min(series, 64))]
             return timed(jaxrj.sample_many, model, ys).wall
         y = steps(n, k, noise, seed)[0]
         return timed(lambda: jaxrj.sample(model, y, **options).changes).wall
@@ -35,7 +35,7 @@ PARTS = {
         {"n": n, "k": n // 2000, "noise": z} for z in ("exponential", "gaussian") for n in (10**5, 10**6)
     ],
     "chains": [{"n": 10_000, "k": 20, "chains": chains, "draws": 64} for chains in (128, 1280)],
-    "series": [{"n": 1000, "k": 8, "series": series} for series in (30, 300)],
+    "series": [{"n": 1000, "k": 8, "series": series} for series in (100, 1000)],
     "cores": [{"n": 10_000, "k": 20, "chains": 256, "draws": 1000, "cores": cores} for cores in (1, 2)],
 }
 
