@@ -77,7 +77,7 @@ def many(seed):
     header("1,000 series of 1,000", "jaxrj ms a series", "converged", "Rbeast ms", "ratio")
     for noise, model in MODELS.items():
         ys = series(1000, 8, noise, seed, 1000)
-        jaxrj.sample_many(model, ys[:64], seed=1)
+        jaxrj.sample_many(model, ys[:200], seed=1)
         run = timed(jaxrj.sample_many, model, ys)
         theirs = 1000 * np.mean([timed(beast, y, 8).wall for y in ys[:20]])
         converged = sum(fit.converged for fit in run.result)

@@ -21,7 +21,7 @@ def run(n, k, chains=0, draws=0, series=0, noise="exponential"):
 
     def call(seed):
         if series:
-            ys = [steps(n, k, noise, seed + i)[0] for i in range(series if seed else min(series, 64))]
+            ys = [steps(n, k, noise, seed + i)[0] for i in range(series if seed else min(series, 200))]
             return timed(jaxrj.sample_many, model, ys).wall
         y = steps(n, k, noise, seed)[0]
         return timed(lambda: jaxrj.sample(model, y, **options).changes).wall

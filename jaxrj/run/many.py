@@ -30,6 +30,7 @@ from jaxrj.run.schedule import Request
 _WORTH_COMPILING = 32  # series, for a program of their own
 _WIDTH = {True: 16, False: 256}  # the most series that a device takes in one call, by `on_cpu`
 _BATCH_POINTS = {True: 2**16, False: 2**22}  # the most observations in a batch of several series, likewise
+_FEEDERS = 3  # the most cores that do the host's work for accelerators
 _CALLS = 4  # that a batch fills, at the most
 
 
@@ -64,12 +65,16 @@ def _has_one_each(values: Any, names: list[Any], arrays: bool) -> bool:
 
 
 def _machines(count: int) -> list[Machine]:
-    """One for each thread. A spare keeps the devices busy while another works on the host."""
+    """One for each thread. A spare keeps the devices busy while another works on the host. Widths are powers
+    of 4, so that few programs are compiled."""
     devices, on_cpu = local_devices(), compiled.on_cpu()
+    threads = 1 + (max(1, cores() // len(devices)) if on_cpu else min(cores(), _FEEDERS))
     width = 1
-    if count >= _WORTH_COMPILING or not on_cpu:  # few widths, so few compilations
-        width = min(_WIDTH[on_cpu], 4 ** math.ceil(math.log(-(-count // len(devices)) or 1, 4)))
-    return [Machine(devices, False, width) for _ in range(1 + max(1, cores() // len(devices) * on_cpu))]
+    while width < _WIDTH[on_cpu] and count > width * len(devices):
+        if on_cpu and (count < _WORTH_COMPILING or count < 8 * width * len(devices) * threads):
+            break  # each thread must have two batches, or slow series would leave cores idle
+        width *= 4
+    return [Machine(devices, False, width) for _ in range(threads)]
 
 
 def _batches(lengths: dict[int, int], machines: list[Machine]) -> list[list[int]]:
@@ -152,6 +157,7 @@ def sample_many(
     def carry_on(stage: str, done: int, total: int) -> None:
         if stop.is_set():
             raise KeyboardInterrupt
+        report("Series", len(fits) + sum(run.fit is not None for run in list(runs.values())), len(own))
 
     def take_turn(batch: list[Run], left: int) -> list[Run]:
         """Give the runs their share of the time that remains, or let all but `left` finish. Returns those

@@ -15,6 +15,7 @@ from jaxrj.changepoints import location_weights, segmentations
 from jaxrj.changepoints.search import Task, prune, search
 from jaxrj.changepoints.stack import Stack, alike
 from jaxrj.run import many
+from jaxrj.run.machine import Machine
 
 STACKED = [
     families.Gaussian(),
@@ -114,7 +115,7 @@ def test_a_resized_segmentation_is_allowed(n, shortest, share, changes):
 
 def test_fits_in_a_batch_are_those_of_single_series_and_are_small_until_read(monkeypatch):
     model, ys = jaxrj.Changepoints(families.Gaussian()), series(4)
-    monkeypatch.setattr(many, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(many, "_machines", lambda count: [Machine((None,), whole=False, width=4)])
     fits = jaxrj.sample_many(model, ys)
     monkeypatch.setattr(many, "_BATCH_POINTS", {True: 1})
     for together, alone in zip(fits, jaxrj.sample_many(model, ys), strict=True):

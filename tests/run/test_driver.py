@@ -107,7 +107,7 @@ def test_each_series_has_its_own_random_numbers():
 
 @pytest.mark.parametrize("on_cpu", [True, False])
 def test_series_that_share_calls_give_the_same_fits(monkeypatch, on_cpu):
-    ys = [[1.0, 1.0], Y, [20.0, 22.0], [2.0, 3.0], [0.1, 0.2]] * 3
+    ys = [[1.0, 1.0], Y, [20.0, 22.0], [2.0, 3.0], [0.1, 0.2]] * 4
     apart, widths = jaxrj.sample_many(Walk(capacity=4), ys, chains=16), set()
 
     def watched(program, blocks, *inputs, run=chunk.run_chunk):
@@ -116,11 +116,21 @@ def test_series_that_share_calls_give_the_same_fits(monkeypatch, on_cpu):
 
     monkeypatch.setattr(chunk, "run_chunk", watched)
     monkeypatch.setattr(compiled, "on_cpu", lambda: on_cpu)
+    monkeypatch.setattr(many, "cores", lambda: 1)
     monkeypatch.setattr(many, "_WORTH_COMPILING", 0)
     monkeypatch.setattr(many, "_WIDTH", {on_cpu: 4})
     for one, other in zip(apart, jaxrj.sample_many(Walk(capacity=4), ys, chains=16), strict=True):
         same(one, other)
     assert widths == {(on_cpu, 4)}
+
+
+@pytest.mark.parametrize(("cores", "count"), [(2, 32), (2, 5000), (64, 32), (64, 1000), (16, 200)])
+def test_every_core_gets_several_batches(monkeypatch, cores, count):
+    monkeypatch.setattr(many, "cores", lambda: cores)
+    monkeypatch.setattr(compiled, "on_cpu", lambda: True)
+    batches = many._batches(dict.fromkeys(range(count), 50), many._machines(count))
+    assert sorted(index for batch in batches for index in batch) == list(range(count))
+    assert len(batches) >= min(count, 2 * cores)
 
 
 def test_a_bad_series_is_named_before_any_work(monkeypatch):
