@@ -4,14 +4,17 @@
 
 Series have normal noise, and either no change or one of a standard deviation. With the family left to the
 default, those that could as well be wandering get the general model, so that row takes a tenth as many. Each
-row is from a process of its own. Memory is the growth of its peak, before any fit's draws are read.
+row is from a process of its own. Memory is the growth of its peak, which includes the batches in hand, and
+the median size of a fit. Both are from before any fit's draws are read.
 """
 
 import argparse
 import json
+import pickle
 import sys
 import warnings
 
+import numpy as np
 from measure import header, in_new_process, peak_gigabytes, row, timed
 from workloads import steps
 
@@ -28,13 +31,11 @@ def run(named, k, count, seed):
         sum(fit.family_name == "Structural" for fit in fits),
         sum(fit.converged for fit in fits),
     )
-    return (
-        count,
-        general,
-        converged,
-        f"{1e3 * cpu / count:.0f}",
-        f"{1e6 * (peak_gigabytes() - before) / count:.0f}",
+    peak, size = (
+        1e6 * (peak_gigabytes() - before) / count,
+        np.median([len(pickle.dumps(fit)) for fit in fits]),
     )
+    return count, general, converged, round(1e3 * cpu / count), round(peak), round(size / 1e3)
 
 
 if __name__ == "__main__":
@@ -45,7 +46,16 @@ if __name__ == "__main__":
     parser.add_argument("--series", type=int, default=5000)
     parser.add_argument("--seed", type=int, default=1000)
     options = parser.parse_args()
-    header("family", "changes", "series", "given the general model", "converged", "CPU ms each", "kB each")
+    header(
+        "family",
+        "changes",
+        "series",
+        "given the general model",
+        "converged",
+        "CPU ms each",
+        "peak kB each",
+        "kB a fit",
+    )
     for named, k, share in (True, 0, 1), (True, 1, 1), (False, 0, 1), (False, 1, 10):
         found = in_new_process(
             __file__, "--one", json.dumps([named, k, options.series // share, options.seed])
