@@ -1,5 +1,6 @@
 """A conjugate family bound to a series: the target, and the fit that draws from it make."""
 
+import copy
 import functools
 from typing import Any
 
@@ -13,6 +14,7 @@ from jaxrj.changepoints.families.base import Series
 from jaxrj.changepoints.fit import ChangepointFit
 from jaxrj.changepoints.stack import in_blocks
 from jaxrj.changepoints.target import Target
+from jaxrj.jump.padded import widen
 from jaxrj.jump.stream import Stream
 from jaxrj.priors.arrays import namespace
 from jaxrj.results.diagnostics import Diagnostics
@@ -88,14 +90,20 @@ class Posterior:
     ) -> ChangepointFit:
         """Restate the draws in the user's indices, which count missing values. They are kept small, and
         completed when they are first read."""
-        most, seeds = int(scalars["k"].max()), rng.bit_generator.random_raw(2)
+        most = int(scalars["k"].max())
         locations = snapshots["locations"][..., : most + 1]
         scalars = scalars | {"k": scalars["k"].astype(np.min_scalar_type(most))}
         changes = locations[locations >= 0].astype(np.min_scalar_type(self.n))
-        explicit = {name: a[..., : most + 1] for name, a in snapshots.items() if name == "heights"}
+        explicit = {
+            name: widen(a[..., : most + 1], most + 1, np.nan)
+            for name, a in snapshots.items()
+            if name == "heights"
+        }
         bare = Posterior(self.model, self.series, self.observed, {})
         bare.size = self.n  # nothing is compiled for it
-        states: Any = Deferred(bare._states, seeds[0], scalars, kept, changes, explicit)
+        states: Any = Deferred(bare._states, copy.deepcopy(rng), scalars, kept, changes, explicit)
+        segments = len(changes) + locations[..., 0].size
+        rng.bit_generator.random_raw(segments, output=False)  # past the numbers that those will take
         results = {"change_probability": np.zeros(len(self.observed["y"]))}
         results["change_probability"][self.series.index] = probability
         residuals, edges = self._residuals(locations, snapshots["free"])
@@ -106,19 +114,20 @@ class Posterior:
             results["outlier_probability"] = np.bincount(
                 self.series.index, far.any(axis=1), len(self.observed["y"])
             )
-        scalars = Deferred(bare._scalars, seeds[1], scalars)  # type: ignore[assignment]
+        scalars = Deferred(bare._scalars, rng, scalars)  # type: ignore[assignment]
         return ChangepointFit(self.model, self.observed, scalars, states, kept, diagnostics, results, notes)
 
-    def _scalars(self, seed: int, scalars: Arrays) -> Arrays:
+    def _scalars(self, rng: np.random.Generator, scalars: Arrays) -> Arrays:
         k = scalars["k"].astype(np.int32)
-        return (
-            scalars
-            | {"k": k}
-            | self.model.count.draw_parameters(np.random.default_rng(seed), k, self.model.k_max)
-        )
+        return scalars | {"k": k} | self.model.count.draw_parameters(copy.deepcopy(rng), k, self.model.k_max)
 
     def _states(
-        self, seed: int, scalars: Arrays, kept: NDArray[Any], changes: NDArray[Any], explicit: Arrays
+        self,
+        rng: np.random.Generator,
+        scalars: Arrays,
+        kept: NDArray[Any],
+        changes: NDArray[Any],
+        explicit: Arrays,
     ) -> Arrays:
         """`changes` are those of all the kept draws, end to end."""
         k = scalars["k"][:, kept]
@@ -126,7 +135,7 @@ class Posterior:
         ends[np.arange(ends.shape[1]) < k.reshape(-1, 1)] = changes
         shared = {name: scalars[name][:, kept].ravel() for name in self.family.learnt()}
         with jax.enable_x64(True):  # a user's own family may call JAX
-            own = self.segment_draws(np.random.default_rng(seed), ends, shared)
+            own = self.segment_draws(copy.deepcopy(rng), ends, shared)
         vars(self).pop("target", None)  # its tables are large
         own = {name: a.reshape(k.shape + a.shape[1:]) for name, a in own.items()}
         return self._restated(ends.reshape(*k.shape, -1), own, explicit)

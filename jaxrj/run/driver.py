@@ -72,6 +72,7 @@ def sample(
             with progress_bar(progress) as report:
                 proceed([run], report, deadline)
                 fit = run.fit or run.cut_short("time limit")
+            run.machine.gather(None)  # no host goes on while the checkpoint is still being written
         except KeyboardInterrupt:
             if jax.process_count() > 1:  # the other hosts can't be asked for their part
                 raise

@@ -164,8 +164,11 @@ def sample_many(
         that have no fit yet."""
         now, share = time.monotonic(), min(1, len(machines) * len(batch) / (len(own) - len(fits)))
         proceed(batch, carry_on, now + share * (deadline - now), left)
+        late = time.monotonic() >= deadline
+        if late and left:  # so that they all have draws, and are saved
+            proceed([run for run in batch if run.fit is None], carry_on, deadline)
         for run in batch:
-            if run.fit is not None or time.monotonic() >= deadline:
+            if run.fit is not None or late:
                 fits[run.series] = run.fit or run.cut_short("time limit")
                 del runs[run.series]
         report("Series", len(fits), len(own))

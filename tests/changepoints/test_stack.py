@@ -66,6 +66,16 @@ def test_starts_and_their_tuning_do_not_depend_on_their_company(family, prior):
         )
 
 
+@pytest.mark.parametrize("n", [50, 513, 1024, 4096, 9000])
+def test_padding_changes_no_proposal(n):
+    model, y = jaxrj.Changepoints(families.Gaussian()), np.random.default_rng(0).normal(size=n)
+    roomy, tight = model.bind(y), model.bind(y)
+    tight.pad_less()
+    first, second = (problem.start(np.random.default_rng(0), 2).tuning for problem in (roomy, tight))
+    for one, other in zip(first[:3], second[:3], strict=True):
+        np.testing.assert_array_equal(one.before[: n + 1], other.before[: n + 1])
+
+
 def test_a_subclass_is_not_assumed_to_stack():
     @jaxrj.priors.settings.settings
     class Own(families.Gaussian):

@@ -27,8 +27,8 @@ SLOW_TO_PLOT = {name for name in FITS if name.startswith(("density", "command-vo
 CHECKPOINTS = [name for name in RECORDED if name.endswith(".checkpoint")]
 # The calls whose samplers have changed since. A rebuilt sampler adds its own.
 UNRESUMABLE = ("default-outline", "poisson")
-# Those that go on from where they were, but with proposals other than the release's.
-RETUNED = ("gaussian", "exponential-tempered", "robust", "linear-columns", "default-converged")
+# Unfinished runs that go on with proposals other than the release's, and so to other draws.
+RETUNED = ("gaussian-warming.checkpoint",)
 
 
 def cases(names, quick):
@@ -145,23 +145,14 @@ def test_a_checkpoint_that_cannot_be_resumed_is_kept(name, tmp_path):
     assert path.read_bytes() == original(name)
 
 
-@pytest.mark.parametrize(
-    "name", cases([name for name in RESUMABLE if call_of(name) in RETUNED], QUICK_TO_RESUME)
-)
-def test_a_retuned_checkpoint_keeps_the_releases_chains(load, name, tmp_path):
+@pytest.mark.parametrize("name", cases(RETUNED, quick=()))
+def test_a_checkpoint_of_a_retuned_sampler_runs_to_its_end(load, name, tmp_path):
     fit = jaxrj.sample(**calls.FINISHED[call_of(name)](), checkpoint=unpack(name, tmp_path))
-    before = load(f"{call_of(name)}.nc")
-    assert fit.draws["k"].shape == before.draws["k"].shape
-    if "warming" not in name:
-        for quantity in "k", "locations", *fit.model.family.learnt():
-            np.testing.assert_allclose(
-                fit.draws[quantity], before.draws[quantity], rtol=1e-6, err_msg=quantity
-            )
+    before = load(f"{call_of(name)}.nc").diagnostics
+    assert (fit.diagnostics.warmup, fit.diagnostics.draws) == (before.warmup, before.draws)
 
 
-@pytest.mark.parametrize(
-    "name", cases([name for name in RESUMABLE if call_of(name) not in RETUNED], QUICK_TO_RESUME)
-)
+@pytest.mark.parametrize("name", cases([name for name in RESUMABLE if name not in RETUNED], QUICK_TO_RESUME))
 def test_a_checkpoint_resumes_to_the_draws_of_the_releases_unbroken_run(load, name, tmp_path):
     fit = jaxrj.sample(**calls.FINISHED[call_of(name)](), checkpoint=unpack(name, tmp_path))
     for quantity, draws in load(f"{call_of(name)}.nc").draws.items():

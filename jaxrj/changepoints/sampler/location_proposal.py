@@ -12,9 +12,12 @@ from jax import Array
 from numpy.typing import NDArray
 
 from jaxrj.jump.padded import aligned_zeros, take
+from jaxrj.run.inputs import bucket
 
-_PER_POSITION = 8  # units of weight, on average
-_FEWEST = 2**15  # or so many in all, so that less of a short series' weight is the one unit of each position
+
+def _units(n: int) -> int:
+    """Of weight in all. Each position has one at least, so more makes a truer proposal and a larger table."""
+    return max(8 * bucket(n, 1), min(32 * bucket(n, 1), 2**17))
 
 
 class LocationProposal(NamedTuple):
@@ -25,12 +28,11 @@ class LocationProposal(NamedTuple):
     def of(cls, weights: NDArray[Any], size: int, even: float = 0.0) -> "LocationProposal":
         """Close to `weights`, but for the share that is spread `even`ly."""
         n = len(weights)
-        units = max(_PER_POSITION * size, min(_FEWEST, 32 * size))
-        spare = min(units, 64 * n) - n
+        spare = _units(n) - n
         shares = np.cumsum(weights / (weights.sum() or 1.0) * (1 - even) + even / n)
         before = np.zeros(size + 1, np.int32)
         before[1 : n + 1] = np.arange(1, n + 1) + np.minimum(shares * spare, spare).astype(np.int32)
-        owner = aligned_zeros((units,), np.int32)
+        owner = aligned_zeros((_units(size),), np.int32)
         owner[: before[n]] = np.repeat(np.arange(n, dtype=np.int32), np.diff(before[: n + 1]))
         return cls(before, owner)
 
