@@ -15,7 +15,7 @@ from jaxrj.changepoints.segmentations import aligned
 from jaxrj.changepoints.stack import Stack
 from jaxrj.jump.walk import GaussianApproximation
 
-SCHEDULE = np.array([0, 2, 3, 1, -1, -1, -1, -1], np.int32)
+SCHEDULE = np.array([0, 2, 0, 3, 1, -1, -1, -1], np.int32)
 REFERENCES = 8  # the most segmentations that a proposal is averaged over
 _EVEN = 1 / 16  # the share of proposals for new changes that go anywhere alike
 _CAP = 0.02  # on a position's inclusion probability, for the moves that make two changes
