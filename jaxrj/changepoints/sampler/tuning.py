@@ -18,8 +18,8 @@ from jaxrj.jump.walk import GaussianApproximation
 SCHEDULE = np.array([0, 2, 0, 3, 1, -1, -1, -1], np.int32)
 REFERENCES = 8  # the most segmentations that a proposal is averaged over
 _EVEN = 1 / 16  # the share of proposals for new changes that go anywhere alike
-_CAP = 0.02  # on a position's inclusion probability, for the moves that make two changes
-_STRAYS = 30.0  # how much more those moves favour places where only some draws have had a change
+_CAP = 0.1  # on a position's inclusion probability, for the moves that make two changes
+_STRAYS = 10.0  # how much more those moves favour places where only some draws have had a change
 _POSITIONS = 2**13  # or fewer, if they would have more positions than this in all
 
 
