@@ -4,10 +4,13 @@ Each check has a process of its own, with two devices, in which `on_cpu` is fals
 chains in one block on each device, under `shard_map`; series are a `vmap` axis; and no loop is one kernel.
 """
 
+import functools
 import os
 import subprocess
 import sys
+import warnings
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -16,9 +19,12 @@ from scipy import special, stats
 
 import jaxrj
 from jaxrj import components, families, kernels, marginals, priors
+from jaxrj.jump import compiled
+from jaxrj.run import chunk
 from tests.changepoints import oracle
 
 LIMIT = 5.0  # standard errors: under one false alarm in a thousand over all the comparisons of this file
+RUN = chunk.run_chunk
 SCRIPT = """
 import sys, jax
 from jaxrj.jump import compiled
@@ -29,8 +35,8 @@ def watched(program, blocks, *inputs):
     output = run(program, blocks, *inputs)
     calls.add((program.in_turn, len(output.overflow.devices())))
     return output
-chunk.run_chunk = watched
 from tests.run import test_accelerator
+chunk.run_chunk = watched
 getattr(test_accelerator, sys.argv[1])()
 assert calls == {(False, 2)}, calls
 """
@@ -84,6 +90,21 @@ def density():
     assert_mean(fit.draws["k"], 2 - odds / (1 + odds))
 
 
+def general_model():
+    """It has no exact answer, so its draws must be those of a CPU's code, which its own tests hold to the
+    joint distribution. There are too few steps for rounding to tell."""
+    rng, model = np.random.default_rng(0), jaxrj.Changepoints(families.Structural(), period=())
+    ys = [rng.normal(size=n) + 3.0 * (np.arange(n) >= 12) for n in (30, 36, 40, 44)]
+    with warnings.catch_warnings(action="ignore", category=jaxrj.ConvergenceWarning):
+        run = functools.partial(jaxrj.sample_many, model, ys, chains=8, warmup=0, draws=3)
+        found = run()
+        with mock.patch.object(compiled, "on_cpu", lambda: True), mock.patch.object(chunk, "run_chunk", RUN):
+            expected = run()
+    for one, other in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(one.draws["locations"], other.draws["locations"])
+        np.testing.assert_allclose(one.draws["noise"], other.draws["noise"], rtol=1e-3)
+
+
 def own_model():
     """One observation of the sum of k standard normal items, under unit noise."""
 
@@ -103,7 +124,10 @@ def own_model():
     [
         "one_series",
         "many_series",
-        *(pytest.param(name, marks=pytest.mark.thorough) for name in ("density", "own_model")),
+        *(
+            pytest.param(name, marks=pytest.mark.thorough)
+            for name in ("density", "general_model", "own_model")
+        ),
     ],
 )
 def test_an_accelerators_code_gives_exact_answers(check):
