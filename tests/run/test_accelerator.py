@@ -98,7 +98,10 @@ def general_model():
     with warnings.catch_warnings(action="ignore", category=jaxrj.ConvergenceWarning):
         run = functools.partial(jaxrj.sample_many, model, ys, chains=8, warmup=0, draws=3)
         found = run()
-        with mock.patch.object(compiled, "on_cpu", lambda: True), mock.patch.object(chunk, "run_chunk", RUN):
+        with (
+            mock.patch.object(compiled, "on_cpu", return_value=True),
+            mock.patch.object(chunk, "run_chunk", RUN),
+        ):
             expected = run()
     for one, other in zip(found, expected, strict=True):
         np.testing.assert_array_equal(one.draws["locations"], other.draws["locations"])
